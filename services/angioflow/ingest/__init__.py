@@ -1,0 +1,1 @@
+"""Turns a user's files into ordered frames under keyed ids."""

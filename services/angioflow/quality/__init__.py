@@ -1,0 +1,1 @@
+"""Judges a study's labels and writes its report."""

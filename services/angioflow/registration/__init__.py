@@ -1,0 +1,1 @@
+"""Aligns every frame with the arterial one, and finds the head."""

@@ -1,0 +1,1 @@
+"""Subtracts the baseline and splits arteries from veins."""

@@ -1,0 +1,21 @@
+"""What the separation stage is asked to do."""
+
+from angioflow.records.base import Model, Recipe
+from angioflow.records.study import Frame, RegistrationRecord, SeparationRecord
+from angioflow.stage.runner import Stage
+
+
+class SeparationRequest(Model):
+    frames: list[Frame]
+    registration: RegistrationRecord
+    recipe: Recipe
+
+
+SEPARATION = Stage(
+    "separation",
+    1,
+    SeparationRequest,
+    SeparationRecord,
+    "angioflow.separation.stage:run",
+    "annotate",
+)

@@ -1,0 +1,1 @@
+"""Turns bone-free angiograms into labels, trees and measurements."""

@@ -1,0 +1,1 @@
+"""A volume with its geometry; files in and out; resampling."""

@@ -1,0 +1,53 @@
+"""CT frames as 16-bit HU, with the voxels that the scanner never measured marked."""
+
+from pathlib import Path
+
+import numpy as np
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.volume import Array, Volume
+
+NO_DATA = -32768
+AIR_HU = -1000
+_CORNER_VOXELS = 4
+
+
+def read_ct(path: Path) -> Volume:
+    """In canonical orientation, with padding set to NO_DATA."""
+    return as_ct(read_volume(path))
+
+
+def as_ct(volume: Volume) -> Volume:
+    """As `read_ct`, for a volume in memory, whose voxels it may overwrite."""
+    hu = volume.voxels
+    if hu.dtype != np.int16:
+        hu = np.clip(np.rint(hu, dtype=np.float32), NO_DATA + 1, 32767).astype(np.int16)
+    volume = Volume(hu, volume.grid).canonical()
+    if (value := padding_value(volume.voxels)) is not None:
+        _mark_row_ends(volume.voxels, value)
+    return volume
+
+
+def padding_value(hu: Array) -> int | None:
+    """The constant that fills a corner of the volume; measured air has noise."""
+    ends = (slice(_CORNER_VOXELS), slice(-_CORNER_VOXELS, None))
+    corners = [hu[z, y, x] for z in (0, -1) for y in ends for x in ends]
+    constants = [int(corner.min()) for corner in corners if corner.min() == corner.max()]
+    return min(constants, default=None)
+
+
+@kernel
+def _mark_row_ends(hu: Array, padding: int) -> None:
+    # The scanned region (a cylinder with cone-shaped ends) is convex, so padding lies only at the
+    # ends of rows. Tissue that happens to have the padding's value is left alone.
+    for z in range(hu.shape[0]):
+        for y in range(hu.shape[1]):
+            row = hu[z, y]
+            start, stop = 0, len(row)
+            while start < stop and row[start] == padding:
+                start += 1
+            while stop > start and row[stop - 1] == padding:
+                stop -= 1
+            row[:start] = NO_DATA
+            row[stop:] = NO_DATA

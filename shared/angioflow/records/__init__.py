@@ -1,0 +1,1 @@
+"""The models that cross a service boundary."""

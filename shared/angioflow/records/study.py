@@ -1,0 +1,109 @@
+"""What each stage of annotation records about a study."""
+
+from typing import Literal
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.labels import LabelVersion
+
+Verdict = Literal["pass", "check", "fail"]
+
+
+class Frame(Model):
+    image: Artifact
+    """A 3D NIfTI in HU, in the source's own orientation."""
+    time_s: float
+    subtracted: Artifact | None = None
+    """The scanner's own subtraction. Either every frame has one, or none has."""
+
+
+class IngestRecord(Model):
+    study: str
+    patient: str
+    frames: list[Frame]
+    times_measured: bool
+    """False when the source gave only an order; `time_s` is then nominal."""
+    split: str | None = None
+    """`test`, `train` or a fold number, where the user named one."""
+    truth: LabelVersion | None = None
+
+
+class Pose(Model):
+    """Where one frame lies relative to the reference frame."""
+
+    transform: Artifact
+    """An ITK .tfm that maps reference-frame points into this frame."""
+    matrix_lps: list[list[float]]
+    """The same map as a 4 x 4 matrix on LPS millimetres."""
+    shift_mm: float
+    """Mean displacement of the skull."""
+    rotation_deg: float
+    misfit_hu: float
+    """What is left at the skull's edges after alignment."""
+    dropped: bool
+    """Ruined by motion; no later step uses the frame."""
+
+
+class RegistrationRecord(Model):
+    reference_frame: int
+    poses: list[Pose]
+    zones: Artifact
+    """Coarse `imaging.zones.Zone` values in the reference frame's pose."""
+
+
+class Curves(Model):
+    """Enhancement in each frame; None for a dropped frame."""
+
+    artery_hu: list[float | None]
+    vein_hu: list[float | None]
+
+
+class SeparationRecord(Model):
+    """All volumes share one working grid, in the reference frame's pose."""
+
+    method: Literal["time_curves", "algorithm_1"]
+    artery: Artifact
+    vein: Artifact
+    time_to_peak: Artifact
+    flags: Artifact
+    """`imaging.zones.Flag` bits."""
+    curves: Curves
+    noise_hu: float
+    """Standard deviation of the background in `artery` and `vein`."""
+    baseline_enhancement_hu: float
+    """Contrast already in the arteries in the least enhanced early frame."""
+    shunt_ml: float
+    metal_ml: float
+
+
+class TreeSummary(Model):
+    volume_ml: float
+    length_mm: float
+    branches: int
+
+
+class TracingRecord(Model):
+    labels: LabelVersion
+    swc: dict[str, Artifact]
+    """By structure name."""
+    morphometry: Artifact
+    trees: dict[str, TreeSummary]
+    unsure_vessel_share: float
+    """Of all voxels traced as vessel, the share left unsure."""
+
+
+class Finding(Model):
+    code: str
+    verdict: Verdict
+    message: str
+
+
+class Annotation(Model):
+    """The quality stage's record: a study's whole automatic result."""
+
+    ingest: IngestRecord
+    registration: RegistrationRecord
+    separation: SeparationRecord
+    tracing: TracingRecord
+    verdict: Verdict
+    findings: list[Finding]
+    report: Artifact

@@ -1,0 +1,1 @@
+"""Projections, plots and the HTML shell."""

@@ -1,0 +1,1 @@
+"""Runs one stage: fingerprint, skip, commit, progress."""

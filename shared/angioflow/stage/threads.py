@@ -1,0 +1,37 @@
+"""Work on a few items at once, within the machine's or the container's CPU limit."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+# Each thread holds a whole frame, so memory bounds the count before cores do.
+MAX_FRAME_THREADS = 4
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cgroup = Path("/sys/fs/cgroup")
+    files = [cgroup / "cpu.max", cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"]
+    words = [word for file in files if file.exists() for word in file.read_text().split()]
+    limit = math.ceil(int(words[0]) / int(words[1])) if words and words[0].isdigit() else math.inf
+    return int(min(cores or 1, limit))
+
+
+def in_threads(work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
+    """Like `map`, in order, and never far ahead of the consumer. `work` should release the GIL."""
+    threads = min(usable_cores(), MAX_FRAME_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[ResultT]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The workspace: where records and files are kept."""

@@ -1,0 +1,46 @@
+"""The keys of a workspace; docs/workspace.md draws the same layout."""
+
+import secrets
+from datetime import UTC, datetime
+
+STUDIES = "studies"
+RUNS = "runs"
+COHORT = "cohort"
+"""The subject of stages that work on many studies at once."""
+
+
+def new_id() -> str:
+    """Unique, and sorted by time."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+
+
+def study_subject(study: str) -> str:
+    return f"{STUDIES}/{study}"
+
+
+def record_key(subject: str, stage: str, fingerprint: str) -> str:
+    return f"{subject}/{stage}/{fingerprint}.json"
+
+
+def latest_key(subject: str, stage: str) -> str:
+    return f"{subject}/{stage}/latest.json"
+
+
+def attempt_prefix(subject: str, stage: str) -> str:
+    return f"{subject}/{stage}/{new_id()}"
+
+
+def events_prefix(subject: str, topic: str) -> str:
+    return f"{subject}/events/{topic}"
+
+
+def plan_key(run: str) -> str:
+    return f"{RUNS}/{run}/plan.json"
+
+
+def summary_key(run: str) -> str:
+    return f"{RUNS}/{run}/summary.json"
+
+
+def outcome_key(run: str, step: str, study: str | None) -> str:
+    return f"{RUNS}/{run}/{step}/{study or COHORT}.json"

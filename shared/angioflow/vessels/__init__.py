@@ -1,0 +1,1 @@
+"""Bolus curves, centrelines, vessel graphs and their measurements."""

@@ -1,0 +1,55 @@
+"""Fixtures for all tests, and the rule that CI skips nothing."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A skipped test fails under CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keeps the id key and its table out of the developer's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        home = tmp_path_factory.mktemp("home")
+        patch.setenv("ANGIOFLOW_HOME", str(home))
+        yield home
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("ANGIOFLOW_TEST_DATA")
+    if not folder:
+        pytest.skip("ANGIOFLOW_TEST_DATA does not name the folder of public data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs `angioflow` as a user does. The result's `rows` are its JSON lines."""
+
+    def run(*arguments, expect=0):
+        command = [Path(sys.executable).with_name("angioflow"), *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == expect, result.stderr
+        assert "Traceback" not in result.stderr
+        if "--json" in arguments:
+            result.rows = [json.loads(line) for line in result.stdout.splitlines()]
+        return result
+
+    return run

@@ -1,0 +1,48 @@
+"""The `angioflow` command. Each subcommand's module is imported only when it is called."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App
+
+COMMANDS = {
+    "annotate": "Label the arteries and veins of dynamic CTA studies.",
+    "trace": "Trace and measure the vessels of a bone-free angiogram.",
+    "run": "Annotate a cohort, train on it, score the model and promote it.",
+    "ingest": "Turn DICOM or NIfTI into ordered frames.",
+    "review": "List, correct and accept labels.",
+    "dataset": "Build an nnU-Net dataset from the workspace's labels.",
+    "train": "Train a model on the workspace's dataset.",
+    "models": "List and promote models.",
+    "segment": "Label ordinary CTA scans with a trained model.",
+    "evaluate": "Score predictions against truths.",
+    "export": "Write labels as DICOM SEG.",
+    "forget": "Erase a patient from the workspace.",
+    "prune": "Remove abandoned attempts and unused intermediates.",
+    "phantom": "Write a simulated cohort with its truth.",
+}
+
+app = App(name="angioflow", help="Brain vessel labels, models and scores from head CTA.")
+for _order, (_name, _help) in enumerate(COMMANDS.items()):
+    app.command(f"angioflow.cli.{_name}:command", name=_name, help=_help, sort_key=_order)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0, with 2 for bad input, or with 75 for a fault that may pass."""
+    command, bound, _ = app.parse_args(arguments, print_error=True, exit_on_error=True)
+    if command in (app.help_print, app.version_print):
+        command(*bound.args, **bound.kwargs)
+        return
+
+    from angioflow.cli.output import print_error, showing_progress
+    from angioflow.records.errors import AngioflowError
+    from angioflow.stage.runner import explained
+
+    try:
+        with explained(), showing_progress():
+            sys.exit(command(*bound.args, **bound.kwargs))
+    except AngioflowError as error:
+        print_error(error)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Runs pipelines on this machine. Each command is a plain function here."""

@@ -1,0 +1,1 @@
+"""Each pipeline, defined once, as plain data."""

@@ -1,0 +1,104 @@
+"""A pipeline, a run of it, and the one way that a step is carried out."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from angioflow.ingest.request import StudySource
+from angioflow.pipelines.settings import Settings
+from angioflow.records.base import Model
+from angioflow.records.errors import AngioflowError, BadInputError
+from angioflow.registration.request import Template
+from angioflow.stage.runner import RecordT, Stage, run_stage
+from angioflow.store import layout
+from angioflow.store.workspace import Workspace
+
+
+class Plan(Model):
+    run: str
+    pipeline: str
+    settings: Settings
+    batches: list[list[str]]
+    """Study ids."""
+    template: Template | None = None
+
+
+class Outcome(Model):
+    """What one step of a run did, for one study or for the cohort."""
+
+    status: Literal["done", "skipped", "failed"]
+    seconds: float
+    record_key: str | None = None
+    code: str | None = None
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    plan: Plan
+    sources: Mapping[str, StudySource] = field(default_factory=dict)
+    """By study id. Paths may name patients, so they are no part of the plan."""
+
+    def record(self, stage: Stage[Any, RecordT], study: str | None = None) -> RecordT:
+        """What an earlier step of this run gave, whether it worked or skipped."""
+        outcome = self.workspace.read(layout.outcome_key(self.plan.run, stage.name, study), Outcome)
+        key = outcome and outcome.record_key
+        if not key or (record := self.workspace.read(key, stage.record_type)) is None:
+            raise BadInputError(f"Run {self.plan.run} has no result of {stage.name}.")
+        return record
+
+
+@dataclass(frozen=True)
+class StudyStep:
+    """Runs once a batch, on each of its studies."""
+
+    stage: Stage[Any, Any]
+    request: Callable[[Run, str], BaseModel]
+
+
+@dataclass(frozen=True)
+class CohortStep:
+    """Runs once, after every batch has passed the steps before it."""
+
+    stage: Stage[Any, Any]
+    request: Callable[[Run], BaseModel]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    study_steps: tuple[StudyStep, ...] = ()
+    cohort_steps: tuple[CohortStep, ...] = ()
+
+
+def run_study_step(run: Run, step: StudyStep, study: str) -> None:
+    _carry_out(run, step.stage, study, lambda: step.request(run, study))
+
+
+def run_cohort_step(run: Run, step: CohortStep) -> None:
+    _carry_out(run, step.stage, None, lambda: step.request(run))
+
+
+def _carry_out(
+    run: Run, stage: Stage[Any, Any], study: str | None, request: Callable[[], BaseModel]
+) -> None:
+    key = layout.outcome_key(run.plan.run, stage.name, study)
+    subject = layout.study_subject(study) if study else layout.COHORT
+    start_s = time.monotonic()
+    try:
+        done = run_stage(run.workspace, stage, subject, request())
+    except AngioflowError as error:
+        seconds = time.monotonic() - start_s
+        failure = Outcome(status="failed", seconds=seconds, code=error.code, cause=error.cause)
+        run.workspace.write(key, failure)
+        raise
+    outcome = Outcome(
+        status="skipped" if done.skipped else "done",
+        seconds=time.monotonic() - start_s,
+        record_key=done.key,
+    )
+    run.workspace.write(key, outcome)
