@@ -1,0 +1,45 @@
+"""What the evaluator is asked to do."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.labels import ARTERY_VEIN, LabelSet, LabelVersion
+from angioflow.records.scores import Evaluation
+from angioflow.stage.runner import Stage
+
+
+class EvaluationSettings(Model):
+    unit: Literal["mm", "voxels"] = "mm"
+    """Of distances, and of the tolerance."""
+    tolerance: PositiveFloat = 1.0
+    """Surface Dice counts a surface voxel that lies this near to the other surface."""
+    partial_truth: bool = False
+    """The truth leaves real vessels unlabelled, so a false positive may be none."""
+    merge_sides: bool = False
+    """Score the left and the right vessel of a name as one."""
+
+
+class ScoredScan(Model):
+    """One test scan. Its files lie in one pose; their grids may differ."""
+
+    case: str
+    patient: str
+    truth: LabelVersion
+    """The phases of a study share one, and the work on it is done once."""
+    image: Artifact | None = None
+    """In HU; it gives the scan's phase."""
+    predictions: dict[str, Artifact]
+    """By model name; every scan has the same models."""
+
+
+class EvaluationRequest(Model):
+    scans: list[ScoredScan] = Field(min_length=1)
+    prediction_labels: LabelSet = ARTERY_VEIN
+    settings: EvaluationSettings = Field(default_factory=EvaluationSettings)
+
+
+EVALUATOR = Stage(
+    "evaluator", 1, EvaluationRequest, Evaluation, "angioflow.evaluator.stage:run", "evaluator"
+)

@@ -1,0 +1,59 @@
+"""The score table, and what the evaluator records about it."""
+
+from typing import Literal
+
+from angioflow.records.base import Artifact, Model
+
+Setting = Literal["binary", "artery_vein", "named"]
+Phase = Literal["arterial", "venous"]
+Scans = Literal["all", "arterial", "venous", "not_early", "peak_arterial"]
+"""The scans that a mean runs over."""
+TruthKind = Literal["automatic", "corrected", "supplied"]
+Caveat = Literal["partial_truth"]
+"""Why a score may gate nothing."""
+
+
+class MeanScore(Model):
+    """One cell of the score table: the mean over patients of each patient's mean."""
+
+    model: str
+    setting: Setting
+    structure: str
+    """`vessel`; `artery` or `vein`; or a vessel's name."""
+    scans: Scans
+    metric: str
+    """`dice`, `cldice`, `mdc`, `hd95_mm` and so on."""
+    value: float
+    """Every model has the same cases behind a cell of a structure that the truth holds."""
+    sd: float | None
+    low: float | None
+    high: float | None
+    """The ends of the 95% interval; None with a single patient."""
+    cases: int
+    patients: int
+    caveat: Caveat | None = None
+
+
+class Evaluation(Model):
+    """The evaluator stage's record."""
+
+    models: list[str]
+    snapshot: str
+    """A digest of the test labels and their unsure masks, which all models were scored on."""
+    patients: list[str]
+    truth_kinds: list[TruthKind]
+    scores: list[MeanScore]
+    """The `binary` and `artery_vein` settings; `summary` has the named vessels too."""
+    table: Artifact
+    """CSV, one row for each model, case, structure and metric."""
+    summary: Artifact
+    report: Artifact
+
+    @property
+    def measure(self) -> str:
+        return measure_name(self.truth_kinds)
+
+
+def measure_name(truth_kinds: list[TruthKind]) -> str:
+    """Labels that no person checked can be agreed with, but show no accuracy."""
+    return "agreement" if "automatic" in truth_kinds else "accuracy"
