@@ -1,0 +1,1 @@
+"""Simulated dynamic CTA studies with a known truth."""
