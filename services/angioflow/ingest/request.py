@@ -4,25 +4,57 @@ from pathlib import Path
 
 from pydantic import Field
 
+from angioflow.ingest.scan import Scan
 from angioflow.records.base import Model
-from angioflow.records.study import IngestRecord
+from angioflow.records.labels import LabelVersion
+from angioflow.records.study import Frame, IngestRecord
 from angioflow.stage.runner import Stage
 
 
-class StudySource(Model):
-    """One study among the user's files. Excluded fields may name a patient and are never stored."""
+class FramesRequest(Model):
+    """Excluded fields may name a patient, and are never stored."""
+
+    stamp: str
+    """Changes when the images, their order or their times do."""
+    scan: Scan = Field(exclude=True)
+
+
+class FramesRecord(Model):
+    frames: list[Frame]
+
+
+class SuppliedTruth(Model):
+    file: Path = Field(exclude=True)
+    stamp: str
+    frame: int
+
+
+class StudySource(FramesRequest):
+    """One study among the user's files."""
 
     study: str
     patient: str
-    stamp: str
-    """Changes when a source file's size or time does."""
-    shown_as: str = Field(exclude=True)
-    """The source, as the user's terminal shows it."""
-    files: list[Path] = Field(exclude=True)
+    split: str | None = None
+    truth: SuppliedTruth | LabelVersion | None = None
+    """A file to take in, or what an earlier manifest supplied."""
+
+    @property
+    def shown_as(self) -> str:
+        """The source, as the user's terminal shows it."""
+        return self.scan.shown_as
+
+    @property
+    def notes(self) -> list[str]:
+        """What was chosen and what was left out; for the user's terminal only."""
+        return self.scan.notes
 
     def frame_source(self, frame: int) -> str:
         """Where a frame, counted in time order, came from."""
-        return str(self.files[frame])
+        return self.scan.frames[frame].image.shown_as
 
 
 INGEST = Stage("ingest", 1, StudySource, IngestRecord, "angioflow.ingest.stage:run", "annotate")
+FRAMES = Stage(
+    "frames", 1, FramesRequest, FramesRecord, "angioflow.ingest.stage:store_frames", "annotate"
+)
+"""The images' part of ingest, kept apart so that a new split or truth copies no image again."""

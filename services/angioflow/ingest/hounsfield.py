@@ -1,0 +1,39 @@
+"""Tell CT in Hounsfield units from MRI, label maps and rescaled copies."""
+
+import numpy as np
+
+from angioflow.imaging.volume import Array
+from angioflow.records.errors import BadInputError
+
+_AIR_HU = (-1100, -850)
+_SOFT_TISSUE_HU = (10, 100)
+_MIN_SHARE = 0.002
+_SAMPLES = 200_000
+
+
+def require_hounsfield(voxels: Array, source: str) -> None:
+    """A head shows soft tissue and air. A crop may lack air, but still reaches below water."""
+    step = max(round((voxels.size / _SAMPLES) ** (1 / 3)), 1)
+    sample = voxels[::step, ::step, ::step].ravel()
+    air, tissue = (
+        np.mean((sample >= low) & (sample <= high)) for low, high in (_AIR_HU, _SOFT_TISSUE_HU)
+    )
+    low, high = sample.min(), sample.max()
+    is_crop = low < -20 and tissue > 0.25
+    if tissue < _MIN_SHARE or (air < _MIN_SHARE and not is_crop):
+        raise BadInputError(
+            f"It is not CT in Hounsfield units (HU): its values run from {low:g} to {high:g}, "
+            "where a head has air near -1000 and brain near 35. Is it an MRI, a label map, a "
+            "subtraction or a rescaled copy? Give the CT as the scanner wrote it.",
+            source=source,
+            code="not_ct",
+        )
+
+
+def smallest_exact(voxels: Array) -> Array:
+    """As 16-bit integers where that loses nothing."""
+    if voxels.dtype == np.int16:
+        return voxels
+    with np.errstate(invalid="ignore"):
+        rounded = voxels.astype(np.int16)
+    return rounded if np.array_equal(rounded, voxels) else voxels.astype(np.float32, copy=False)

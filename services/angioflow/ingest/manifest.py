@@ -1,0 +1,98 @@
+"""A cohort's CSV manifest."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from angioflow.records.errors import BadInputError
+from angioflow.records.tables import Row, read_table
+
+_PHASES = ("arterial", "venous", "late")
+_PHASE_COLUMNS = (*_PHASES, *(f"{phase}_subtracted" for phase in _PHASES))
+_PATIENT_COLUMNS = ("patient", "patient_id", "patientid", "subject", "subject_id")
+_COLUMNS = ("study", *_PATIENT_COLUMNS, "split", "truth", "truth_frame", *_PHASE_COLUMNS)
+_NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_WHOLE_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0*)?")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Either `study`, or phases with their subtractions."""
+
+    study: Path | None
+    phases: list[Path]
+    subtractions: list[Path]
+    patient: str | None
+    split: str | None
+    truth: Path | None
+    truth_frame: int
+
+
+def read_manifest(path: Path) -> list[Row]:
+    rows = read_table(path, optional=_COLUMNS)
+    if not rows:
+        raise BadInputError("The manifest lists no study.", source=path, code="manifest")
+    columns = rows[0].cells.keys()
+    if "arterial" not in columns and not ("study" in columns and columns & set(_PATIENT_COLUMNS)):
+        cause = (
+            "A manifest needs the columns study and patient, or arterial, venous, "
+            f"arterial_subtracted and venous_subtracted. This has {', '.join(columns)}."
+        )
+        raise BadInputError(cause, source=path, code="manifest")
+    return rows
+
+
+def entry_of(row: Row, folder: Path) -> Entry:
+    """Paths count from `folder`, the manifest's own."""
+    phases, subtractions = [], []
+    if any(_cell(row, column) for column in _PHASE_COLUMNS):
+        for phase in (
+            _PHASES if _cell(row, "late") or _cell(row, "late_subtracted") else _PHASES[:2]
+        ):
+            phases.append(_path(row, phase, folder))
+            subtractions.append(_path(row, f"{phase}_subtracted", folder))
+    patient_column = next((name for name in _PATIENT_COLUMNS if name in row.cells), None)
+    if patient_column and not _cell(row, patient_column):
+        raise _fault("The patient is missing; splits go by patient.")
+    truth = _path(row, "truth", folder) if _cell(row, "truth") else None
+    # Phases have a natural frame to draw on; a dynamic study has none.
+    frame = _WHOLE_NUMBER.fullmatch(_cell(row, "truth_frame") or ("0" if phases else ""))
+    if truth and not frame:
+        raise _fault(
+            f"truth_frame is {row['truth_frame']!r}. "
+            "Give the frame that the truth was drawn on, counted from 0 in time order."
+        )
+    return Entry(
+        study=None if phases else _path(row, "study", folder),
+        phases=phases,
+        subtractions=subtractions,
+        patient=row[patient_column] if patient_column else None,
+        split=_split(_cell(row, "split")),
+        truth=truth,
+        truth_frame=int(frame[1]) if frame else 0,
+    )
+
+
+def _cell(row: Row, column: str) -> str:
+    return "" if row[column].casefold() in _NOTHING else row[column]
+
+
+def _path(row: Row, column: str, folder: Path) -> Path:
+    if not (text := _cell(row, column)):
+        raise _fault(f"The cell under {column} is empty.")
+    path = folder / Path(text.replace("\\", "/")).expanduser()
+    if not (path.exists() if column == "study" else path.is_file()):
+        raise _fault(f"There is no {column} at {path}.")
+    return path
+
+
+def _split(text: str) -> str | None:
+    if fold := _WHOLE_NUMBER.fullmatch(text):
+        return str(int(fold[1]))
+    if text.casefold() not in ("", "test", "train"):
+        raise _fault(f"The split is {text!r}. Give test, train, a fold's number, or nothing.")
+    return text.casefold() or None
+
+
+def _fault(cause: str) -> BadInputError:
+    return BadInputError(cause, code="manifest")

@@ -1,0 +1,108 @@
+"""Bring a study's frames into the workspace: checked, in time order, and free of text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from angioflow.imaging.files import read_volume, require_finite
+from angioflow.imaging.nifti import is_nifti, read_frames, read_grid, write_nifti
+from angioflow.imaging.volume import Volume
+from angioflow.ingest.hounsfield import require_hounsfield, smallest_exact
+from angioflow.ingest.nifti_copy import copy_if_plain
+from angioflow.ingest.request import (
+    FRAMES,
+    FramesRecord,
+    FramesRequest,
+    StudySource,
+    SuppliedTruth,
+)
+from angioflow.ingest.scan import Image, Scan
+from angioflow.records.base import Artifact
+from angioflow.records.errors import BadInputError
+from angioflow.records.labels import ARTERY, VEIN, LabelVersion
+from angioflow.records.study import Frame, IngestRecord
+from angioflow.stage.progress import report_progress
+from angioflow.stage.runner import Attempt, run_stage
+from angioflow.stage.threads import in_threads
+from angioflow.store import layout
+
+
+@dataclass(frozen=True)
+class _Job:
+    image: Image
+    stem: str
+    must_be_hu: bool
+    volume: Volume | None = None
+    """The voxels, where they had to be read in turn."""
+
+
+def run(request: StudySource, attempt: Attempt) -> IngestRecord:
+    images = FramesRequest(stamp=request.stamp, scan=request.scan)
+    subject = layout.study_subject(request.study)
+    frames = run_stage(attempt.workspace, FRAMES, subject, images).record.frames
+    truth = request.truth
+    return IngestRecord(
+        study=request.study,
+        patient=request.patient,
+        frames=frames,
+        times_measured=request.scan.times_measured,
+        split=request.split,
+        truth=_store_truth(truth, frames, attempt) if isinstance(truth, SuppliedTruth) else truth,
+    )
+
+
+def store_frames(request: FramesRequest, attempt: Attempt) -> FramesRecord:
+    stored = in_threads(lambda job: _store_image(job, attempt), _jobs(request.scan))
+    frames = []
+    for index, frame in enumerate(request.scan.frames):
+        report_progress("ingest", index, len(request.scan.frames))
+        image, subtracted = next(stored), next(stored) if frame.subtracted else None
+        frames.append(Frame(image=image, time_s=frame.time_s, subtracted=subtracted))
+    return FramesRecord(frames=frames)
+
+
+def _jobs(scan: Scan) -> Iterator[_Job]:
+    first = scan.frames[0].image
+    volumes = read_frames(first.path) if first.index is not None else None
+    # A single scan is for a model, which alone knows what kind of image it takes.
+    dynamic = len(scan.frames) > 1
+    for index, frame in enumerate(scan.frames):
+        yield _Job(frame.image, f"t{index:02d}", dynamic, next(volumes) if volumes else None)
+        if frame.subtracted:
+            yield _Job(frame.subtracted, f"t{index:02d}_subtracted", must_be_hu=False)
+
+
+def _store_image(job: _Job, attempt: Attempt) -> Artifact:
+    image, stem, volume = job.image, job.stem, job.volume
+    if volume is None:
+        volume = read_volume(image.path)
+    else:
+        require_finite(volume, image.path)
+    if job.must_be_hu:
+        require_hounsfield(volume.voxels, image.shown_as)
+    if image.index is None and is_nifti(image.path):
+        name = f"{stem}.nii.gz" if image.path.suffix.lower() == ".gz" else f"{stem}.nii"
+        if copy_if_plain(image.path, attempt.path(name)):
+            return attempt.keep(name)
+    write_nifti(attempt.path(f"{stem}.nii.gz"), Volume(smallest_exact(volume.voxels), volume.grid))
+    return attempt.keep(f"{stem}.nii.gz")
+
+
+def _store_truth(truth: SuppliedTruth, frames: list[Frame], attempt: Attempt) -> LabelVersion:
+    grid = read_grid(attempt.fetch(frames[truth.frame].image))
+    labels = read_volume(truth.file).oriented_like(grid)
+    if not labels.grid.matches(grid):
+        cause = (
+            f"The truth (size {labels.grid.shape[::-1]}) does not lie on the grid of frame "
+            f"{truth.frame} (size {grid.shape[::-1]}). Resample it, or mend truth_frame."
+        )
+        raise BadInputError(cause, source=truth.file, code="geometry")
+    if others := set(np.unique(labels.voxels[labels.voxels != 0]).tolist()) - {ARTERY, VEIN}:
+        cause = (
+            f"The truth holds the value {min(others):g}. "
+            f"Use 0 for background, {ARTERY} for arteries and {VEIN} for veins."
+        )
+        raise BadInputError(cause, source=truth.file, code="labels")
+    write_nifti(attempt.path("truth.nii.gz"), Volume(labels.voxels.astype(np.uint8), grid))
+    return LabelVersion(kind="supplied", frame=truth.frame, labels=attempt.keep("truth.nii.gz"))

@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from angioflow.imaging.files import read_volume
+from angioflow.local.ingest import ingest
+from tests.ingest.heads import AFFINE_RAS, frame_number, head, save, save_study
+
+
+def record_of(workspace, result):
+    return json.loads((workspace / "studies" / result.study / "ingest/latest.json").read_text())
+
+
+def manifest(folder, text):
+    (folder / "manifest.csv").write_text(text)
+    return folder / "manifest.csv"
+
+
+def test_two_visits_share_a_patient(tmp_path, workspace):
+    for seed, name in enumerate("abc"):
+        save_study(tmp_path / name, seed=seed)
+    manifest(tmp_path, "Study;Patient ID;Split\na;P 1;Test\nb;p 1 ;test\nc;P2;3.0\n")
+    (a, b, c), _ = ingest([tmp_path], workspace)
+    assert a.patient == b.patient != c.patient
+    assert [record_of(workspace, r)["split"] for r in (a, b, c)] == ["test", "test", "3"]
+
+
+def test_a_flipped_truth_lands_on_its_frame_and_outlives_the_manifest(tmp_path, taken, workspace):
+    bare = taken(save_study(tmp_path / "a"))
+    labels = (head() > 400).astype(np.uint8)
+    flip = np.diag([-1.0, 1, 1, 1])
+    flip[0, 3] = labels.shape[2] - 1
+    save(tmp_path / "truth.nii.gz", labels[:, :, ::-1], AFFINE_RAS @ flip)
+    listed = taken(
+        manifest(tmp_path, "study,patient,split,truth,truth_frame\na,P,test,truth.nii.gz,1")
+    )
+    assert listed.frames == bare.frames
+    record = record_of(workspace, listed)
+    assert (record["truth"]["kind"], record["truth"]["frame"]) == ("supplied", 1)
+    stored = read_volume(workspace / record["truth"]["labels"]["key"])
+    np.testing.assert_array_equal(stored.voxels, labels)
+    assert record_of(workspace, taken(tmp_path / "a")) == record
+
+
+@pytest.mark.parametrize("phases", [["venous", "arterial"], ["late", "arterial", "venous"]])
+def test_phases_stand_in_order_with_their_subtractions(tmp_path, taken, phases):
+    for frame, phase in enumerate(["arterial", "venous", "late"]):
+        save(tmp_path / f"{phase}.nii.gz", head(frame))
+        save(tmp_path / f"{phase}_subtracted.nii.gz", head(frame).clip(0))
+    columns = phases + [f"{phase}_subtracted" for phase in phases]
+    result = taken(
+        manifest(tmp_path, ",".join(columns) + "\n" + ".nii.gz,".join(columns) + ".nii.gz")
+    )
+    for paths in (result.frames, result.subtracted):
+        assert [frame_number(read_volume(Path(p)).voxels) for p in paths] == [*range(len(phases))]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("study,who\na,P", "needs the columns study and patient"),
+        ("study,patient\n", "lists no study"),
+        ("study,patient\n\nb,P", "line 3: There is no study"),
+        ("study,patient\na,", "line 2: The patient is missing"),
+        ("study,patient,split\na,P,tset", "'tset'"),
+        ("study,patient,truth\na,P,big.nii", "truth_frame is ''"),
+        ("study,patient,truth,truth_frame\na,P,big.nii,3", "frames run from 0 to 2"),
+        ("study,patient,truth,truth_frame\na,P,big.nii,0", "big.nii: The truth (size"),
+        ("study,patient,truth,truth_frame\na,P,a/t0.nii.gz,0", "holds the value"),
+        ("arterial,venous\na/t0.nii.gz,a/t1.nii.gz", "under arterial_subtracted is empty"),
+    ],
+)
+def test_a_bad_manifest_names_its_fault(tmp_path, refused, text, cause):
+    save_study(tmp_path / "a")
+    save(tmp_path / "big.nii", np.ones((9, 9, 9), np.uint8))
+    assert cause in refused(manifest(tmp_path, text))
+
+
+def test_one_scan_cannot_be_two_patients(tmp_path, workspace):
+    save_study(tmp_path / "a")
+    save_study(tmp_path / "copy")
+    _, (failure,) = ingest([manifest(tmp_path, "study,patient\na,P\ncopy,Q")], workspace)
+    assert "the same scan" in str(failure.error)

@@ -1,0 +1,108 @@
+"""Keyed ids. The key, and the table that leads back to the sources, lie outside the workspace."""
+
+import hmac
+import json
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from angioflow.ingest.scan import Scan
+from angioflow.records.base import Model
+from angioflow.records.errors import BadInputError
+from angioflow.store.folder import FolderStore
+from angioflow.store.workspace import Workspace
+
+KEY_CHECK = "identity.json"
+_KEY_BYTES = 32
+_ID_DIGITS = 12
+
+
+class KeyCheck(Model):
+    """Tells whether a key is the workspace's own, and says nothing of the key."""
+
+    check: str
+    table: str
+    """Names this workspace's table under $ANGIOFLOW_HOME."""
+
+
+class TableRow(Model):
+    study: str
+    patient: str
+    scan: Scan
+
+
+def home() -> Path:
+    folder = os.environ.get("ANGIOFLOW_HOME")
+    return Path(folder).expanduser() if folder else user_data_path("angioflow")
+
+
+@dataclass(frozen=True)
+class Identity:
+    _key: bytes
+    private: Workspace
+    """What the user keeps for one workspace: the table, and searches of their files."""
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Identity":
+        """Makes a key on first use, and refuses one that is not the workspace's."""
+        path = home() / "key"
+        if home().resolve().is_relative_to(Path(workspace.store.locate("")).resolve()):
+            cause = "The key would lie inside the workspace. Set ANGIOFLOW_HOME to another folder."
+            raise BadInputError(cause, source=path, code="key")
+        known = workspace.read(KEY_CHECK, KeyCheck)
+        if known is None and not path.exists():
+            _make_key(path)
+        key = path.read_bytes().strip() if path.exists() else b""
+        check = hmac.new(key, b"check", "sha256").hexdigest()
+        if len(key) < _KEY_BYTES or (known and known.check != check):
+            raise BadInputError(
+                "This is not the key that the workspace's ids were made with, and another would "
+                "give known patients new ids. Point ANGIOFLOW_HOME at the folder with the "
+                "right key, or use a new workspace.",
+                source=path,
+                code="key",
+            )
+        if known is None:
+            known = KeyCheck(check=check, table=secrets.token_hex(8))
+            workspace.write(KEY_CHECK, known)
+        tables = home() / "tables"
+        tables.mkdir(mode=0o700, exist_ok=True)
+        return cls(key, Workspace(FolderStore(tables / known.table)))
+
+    def digest(self, *material: object) -> str:
+        return hmac.new(self._key, json.dumps(material, default=str).encode(), "sha256").hexdigest()
+
+    def study_id(self, scan: Scan) -> str:
+        return f"s-{self.digest('study', sorted(scan.parts))[:_ID_DIGITS]}"
+
+    def patient_id(self, name: str) -> str:
+        """`name` is a manifest's patient or DICOM's PatientID; case and spacing don't count."""
+        return f"p-{self.digest('patient', name.casefold().split())[:_ID_DIGITS]}"
+
+    def row(self, study: str) -> TableRow | None:
+        """Where a study came from, if this user ingested it."""
+        return self.private.read(f"studies/{study}.json", TableRow)
+
+    def note(self, row: TableRow) -> None:
+        if self.row(row.study) != row:
+            self.private.write(f"studies/{row.study}.json", row)
+
+
+def _make_key(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        draft.touch(mode=0o600)
+        with draft.open("w") as file:
+            file.write(secrets.token_hex(_KEY_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+        # A link fails if another process was first, and its key then stands.
+        os.link(draft, path)
+    except FileExistsError:
+        pass
+    finally:
+        draft.unlink(missing_ok=True)

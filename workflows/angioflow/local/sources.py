@@ -1,0 +1,119 @@
+"""From the paths that a user gives to studies with keyed ids."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from angioflow.ingest.manifest import Entry, entry_of, read_manifest
+from angioflow.ingest.request import INGEST, StudySource, SuppliedTruth
+from angioflow.ingest.scan import Found, Scan
+from angioflow.local.executor import Failure
+from angioflow.local.identity import Identity, TableRow
+from angioflow.local.search import Search
+from angioflow.records.errors import BadInputError
+from angioflow.records.study import IngestRecord
+from angioflow.store import layout
+from angioflow.store.workspace import Workspace, sha256_of
+
+MANIFEST_NAME = "manifest.csv"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+def find_studies(
+    workspace: Workspace, sources: Sequence[Path | str], *, single: bool = False
+) -> tuple[list[StudySource], list[Failure]]:
+    """Each source is a study, a folder of studies or a manifest.
+
+    With `single`, each single-phase scan is a study of one frame. A folder that holds
+    `manifest.csv` stands for that manifest, so that its patients and splits are not lost.
+    """
+    search = Search(Identity.of(workspace), single)
+    studies: dict[str, StudySource] = {}
+    failures = []
+    for source in sources:
+        for found, entry in _search(search, Path(source).expanduser().absolute()):
+            for scan in found.scans:
+                if scan is found.scans[0]:
+                    scan.notes.extend(f"Left out {reason}." for reason in found.left_out)
+                try:
+                    _add(studies, _study(workspace, search.identity, scan, entry))
+                except BadInputError as error:
+                    found.refuse(error, scan.shown_as)
+            failures += [
+                Failure(r.source, BadInputError(r.cause, source=r.source, code=r.code))
+                for r in found.refusals
+            ]
+    for study in studies.values():
+        search.identity.note(TableRow(study=study.study, patient=study.patient, scan=study.scan))
+    return list(studies.values()), failures
+
+
+def _search(search: Search, source: Path) -> Iterator[tuple[Found, Entry | None]]:
+    if not search.single and (source / MANIFEST_NAME).is_file():
+        source /= MANIFEST_NAME
+    try:
+        if source.suffix.lower() not in _TABLE_SUFFIXES or source.is_dir():
+            yield search.source(source), None
+            return
+        rows = read_manifest(source)
+    except BadInputError as error:
+        yield _refused(error, source), None
+        return
+    for row in rows:
+        try:
+            entry = entry_of(row, source.parent)
+            if entry.study:
+                found = search.source(entry.study)
+            else:
+                found = search.phases(entry.phases, entry.subtractions)
+            if len(found.scans) > 1:
+                cause = f"{entry.study} holds {len(found.scans)} studies. Give each its own row."
+                raise BadInputError(cause, code="manifest")
+            yield found, entry
+        except BadInputError as error:
+            yield _refused(error, f"{source}, line {row.line}"), None
+
+
+def _refused(error: BadInputError, source: object) -> Found:
+    found = Found()
+    found.refuse(error, source)
+    return found
+
+
+def _study(
+    workspace: Workspace, identity: Identity, scan: Scan, entry: Entry | None
+) -> StudySource:
+    study = identity.study_id(scan)
+    source = StudySource(
+        study=study,
+        patient=identity.patient_id(entry.patient if entry and entry.patient else scan.person),
+        stamp=identity.digest(scan.parts, [frame.time_s for frame in scan.frames]),
+        scan=scan,
+        split=entry.split if entry else None,
+        truth=_truth(scan, entry) if entry else None,
+    )
+    key = layout.latest_key(layout.study_subject(study), INGEST.name)
+    if entry is None and (before := workspace.read(key, IngestRecord)):
+        # What a manifest once said still holds when the study is next given by its path.
+        kept = {"patient": before.patient, "split": before.split, "truth": before.truth}
+        return source.model_copy(update=kept)
+    return source
+
+
+def _truth(scan: Scan, entry: Entry) -> SuppliedTruth | None:
+    if entry.truth is None:
+        return None
+    if entry.truth_frame >= len(scan.frames):
+        cause = (
+            f"truth_frame is {entry.truth_frame}, but frames run from 0 to {len(scan.frames) - 1}."
+        )
+        raise BadInputError(cause, code="manifest")
+    return SuppliedTruth(file=entry.truth, stamp=sha256_of(entry.truth), frame=entry.truth_frame)
+
+
+def _add(studies: dict[str, StudySource], study: StudySource) -> None:
+    first = studies.setdefault(study.study, study)
+    if (first.patient, first.split) != (study.patient, study.split):
+        cause = f"It is the same scan as {first.shown_as}, under another patient or split."
+        raise BadInputError(cause, code="manifest")
+    if first.shown_as != study.shown_as:
+        first.notes.append(f"Left out {study.shown_as}: a copy of this study.")
