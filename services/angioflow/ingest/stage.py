@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from angioflow.imaging.files import read_volume, require_finite
+from angioflow.imaging.hounsfield import require_hounsfield, smallest_exact
 from angioflow.imaging.nifti import is_nifti, read_frames, read_grid, write_nifti
 from angioflow.imaging.volume import Volume
-from angioflow.ingest.hounsfield import require_hounsfield, smallest_exact
 from angioflow.ingest.nifti_copy import copy_if_plain
 from angioflow.ingest.request import (
     FRAMES,
