@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveFloat
 
 from angioflow.records.base import Artifact, Model
-from angioflow.records.labels import ARTERY_VEIN, LabelSet, LabelVersion
+from angioflow.records.labels import LabelSet, LabelVersion
 from angioflow.records.scores import Evaluation
 from angioflow.stage.runner import Stage
 
@@ -36,7 +36,8 @@ class ScoredScan(Model):
 
 class EvaluationRequest(Model):
     scans: list[ScoredScan] = Field(min_length=1)
-    prediction_labels: LabelSet = ARTERY_VEIN
+    prediction_labels: dict[str, LabelSet] = Field(default_factory=dict)
+    """By model name; a model that is not named labels arteries 1 and veins 2."""
     settings: EvaluationSettings = Field(default_factory=EvaluationSettings)
 
 

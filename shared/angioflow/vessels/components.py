@@ -1,0 +1,68 @@
+"""Connected components and cavities, found over runs of voxels instead of a whole volume."""
+
+import numpy as np
+
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.volume import Array
+from angioflow.vessels.voxels import VoxelSet
+
+
+def count_components(voxels: VoxelSet) -> int:
+    """Voxels that share a face, an edge or a corner are connected."""
+    if not len(voxels):
+        return 0
+    _, rows, columns = voxels.box[1]
+    steps = np.array([1, rows - 1, rows, rows + 1]) * columns
+    first = _first_of_component(*_runs(voxels), steps, 1)
+    return int(np.count_nonzero(first == np.arange(len(first))))
+
+
+def without_cavities(voxels: VoxelSet) -> VoxelSet:
+    """With all background filled in that has no way out through faces."""
+    if not len(voxels):
+        return voxels
+    corner, shape = voxels.box
+    starts, stops = _runs(voxels)
+    # A gap that wraps round a row's end passes through the box's empty rim, so it is outside.
+    starts, stops = np.r_[0, stops], np.r_[starts, shape.prod()]
+    steps = np.array([shape[2], shape[1] * shape[2]])
+    closed = _first_of_component(starts, stops, steps, 0) != 0
+    if not closed.any():
+        return voxels
+    gaps = map(np.arange, starts[closed], stops[closed])
+    flat = np.sort(np.concatenate([voxels.in_box, *gaps]), kind="stable")
+    zyx = np.stack(np.unravel_index(flat, tuple(shape)), axis=1) + corner
+    return VoxelSet(zyx.astype(np.int32), voxels.grid)
+
+
+def _runs(voxels: VoxelSet) -> tuple[Array, Array]:
+    flat = voxels.in_box
+    breaks = np.flatnonzero(np.diff(flat) != 1)
+    return flat[np.r_[0, breaks + 1]], flat[np.r_[breaks, -1]] + 1
+
+
+@kernel
+def _find(first: Array, run: int) -> int:
+    while first[run] != run:
+        first[run] = first[first[run]]
+        run = first[run]
+    return run
+
+
+@kernel
+def _first_of_component(starts: Array, stops: Array, steps: Array, slack: int) -> Array:
+    """Union-find: two runs join if one, moved by a step and widened by `slack`, meets the other."""
+    first = np.arange(len(starts))
+    for step in steps:
+        low = 0
+        for run in range(len(starts)):
+            while low < len(starts) and stops[low] <= starts[run] + step - slack:
+                low += 1
+            other = low
+            while other < len(starts) and starts[other] < stops[run] + step + slack:
+                a, b = _find(first, run), _find(first, other)
+                first[max(a, b)] = min(a, b)
+                other += 1
+    for run in range(len(starts)):
+        first[run] = first[first[run]]
+    return first

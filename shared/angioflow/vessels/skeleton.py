@@ -1,0 +1,155 @@
+"""Centrelines by thinning: voxels are peeled off, shallowest first, while the topology holds.
+
+A voxel's 3 x 3 x 3 neighbourhood is held in 27 bits, bit `9 z + 3 y + x`, so that the test for a
+simple point (Bertrand and Malandain, 1994) is a few shifts.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.volume import Array, Floats, Mask, Volume
+from angioflow.vessels.voxels import VoxelSet
+
+_LEVELS_PER_VOXEL = 4
+# Depth grows by 1 mm a mm from a bump on the wall inwards, and by about 0 along a vessel.
+_MAX_TIP_SLOPE = 0.6
+
+_OFFSETS = np.array(list(product((-1, 0, 1), repeat=3)))
+
+
+def _bits_where(chosen: Mask) -> int:
+    return sum(1 << int(bit) for bit in np.flatnonzero(chosen))
+
+
+_STEPS_AWAY = np.abs(_OFFSETS).sum(axis=1)
+_FACES = _bits_where(_STEPS_AWAY == 1)
+_FACES_AND_EDGES = _bits_where((_STEPS_AWAY == 1) | (_STEPS_AWAY == 2))
+_AROUND = _bits_where(_STEPS_AWAY > 0)
+_NOT_FIRST_Y, _NOT_LAST_Y = _bits_where(_OFFSETS[:, 1] > -1), _bits_where(_OFFSETS[:, 1] < 1)
+_NOT_FIRST_X, _NOT_LAST_X = _bits_where(_OFFSETS[:, 2] > -1), _bits_where(_OFFSETS[:, 2] < 1)
+
+
+def centreline(mask: Volume) -> Volume:
+    """Curves one voxel wide, with the mask's components, loops and cavities, on its grid."""
+    voxels = VoxelSet.of(mask)
+    return voxels[on_centreline(voxels, voxels.depth_mm())].mask_on(mask.grid)
+
+
+def on_centreline(voxels: VoxelSet, depth_mm: Floats) -> Mask:
+    """Which of the voxels thinning leaves, given their `depth_mm()`."""
+    spacing_mm = voxels.grid.spacing_zyx_mm.round(4)
+    level_mm = max(spacing_mm.min() / _LEVELS_PER_VOXEL, float(depth_mm.max(initial=0)) / 254)
+    levels = np.clip(np.rint(depth_mm / level_mm), 1, 255).astype(np.uint8)
+    box = voxels.painted_box(levels)
+    _thin(
+        box.reshape(-1),
+        voxels.in_box[np.argsort(levels, kind="stable")],
+        np.cumsum(np.bincount(levels)),
+        _OFFSETS @ np.array(box.strides),
+        np.linalg.norm(_OFFSETS * spacing_mm, axis=1) * _MAX_TIP_SLOPE / level_mm,
+    )
+    left: Mask = box.reshape(-1)[voxels.in_box] != 0
+    return left
+
+
+@kernel
+def _grown_along_x(bits: int) -> int:
+    return bits | (bits & _NOT_LAST_X) << 1 | (bits & _NOT_FIRST_X) >> 1
+
+
+@kernel
+def _grown_along_y(bits: int) -> int:
+    return bits | (bits & _NOT_LAST_Y) << 3 | (bits & _NOT_FIRST_Y) >> 3
+
+
+@kernel
+def _is_simple(around: int) -> bool:
+    """One 26-connected piece of vessel, and one 6-connected piece of background, touch it."""
+    open_faces = ~around & _FACES
+    if around == 0 or open_faces == 0:
+        return False
+    piece, before = around & -around, 0
+    while piece != before:
+        before, piece = piece, _grown_along_y(_grown_along_x(piece))
+        piece = (piece | piece << 9 | piece >> 9) & around
+    if piece != around:
+        return False
+    piece, before = open_faces & -open_faces, 0
+    while piece != before:
+        before = piece
+        piece = _grown_along_x(piece) | _grown_along_y(piece) | piece << 9 | piece >> 9
+        piece &= ~around & _FACES_AND_EDGES
+    return piece & open_faces == open_faces
+
+
+@kernel
+def _can_go(levels: Array, at: int, steps: Array, tip_rises: Floats) -> bool:
+    around = 0
+    for bit in range(27):
+        around |= np.int64(levels[np.uint64(at + steps[bit])] != 0) << bit  # type: ignore[assignment]
+    around &= _AROUND
+    if around & (around - 1):
+        return _is_simple(around)
+    for bit in range(27):
+        if around == 1 << bit:
+            return bool(levels[at + steps[bit]] > levels[at] + tip_rises[bit])
+    return False
+
+
+@kernel
+def _peel(levels: Array, active: Array, steps: Array, tip_rises: Floats) -> int:
+    """Peel the six sides in turn until nothing goes. What is left moves to the front."""
+    count, before = len(active), -1
+    chosen = np.empty(count, np.int64)
+    while count != before:
+        for face in (4, 22, 10, 16, 12, 14):
+            step, n = steps[face], 0
+            for at in active[:count]:
+                # A voxel needs one behind it, or a flat ribbon would unravel from its end.
+                exposed = levels[at + step] == 0 and levels[at - step] != 0
+                if exposed and levels[at] != 0 and _can_go(levels, at, steps, tip_rises):
+                    chosen[n] = at
+                    n += 1
+            for at in chosen[:n]:
+                if _can_go(levels, at, steps, tip_rises):
+                    levels[at] = 0
+        before, count = count, 0
+        for at in active[:before]:
+            if levels[at] != 0:
+                active[count] = at
+                count += 1
+    return count
+
+
+@kernel
+def _thin(levels: Array, by_level: Array, stops: Array, steps: Array, tip_rises: Floats) -> None:
+    active, count = np.empty_like(by_level), 0
+    for level in range(1, len(stops)):
+        if stops[level] == stops[level - 1]:
+            continue
+        for at in by_level[stops[level - 1] : stops[level]]:
+            active[count] = at
+            count += 1
+        left, count = _peel(levels, active[:count], steps, tip_rises), 0
+        for at in active[:left]:
+            deepest = 0
+            for step in steps:
+                deepest = max(deepest, levels[at + step])
+            # Only a voxel beside deeper ones can be freed by the levels to come.
+            if deepest > level:
+                active[count] = at
+                count += 1
+    count = 0
+    for at in by_level:
+        if levels[at] != 0:
+            active[count] = at
+            count += 1
+    count, changed = _peel(levels, active[:count], steps, tip_rises), True
+    # Spare voxels that touch the curve by edges and corners alone have nothing behind them.
+    while changed:
+        changed = False
+        for at in active[:count]:
+            if levels[at] != 0 and _can_go(levels, at, steps, tip_rises):
+                levels[at], changed = 0, True
