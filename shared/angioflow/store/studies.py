@@ -1,17 +1,38 @@
 """A study's current state, derived from its records and decisions."""
 
-from angioflow.records.base import Model
+from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelVersion
+from angioflow.records.review import Acceptance, Correction, Decision, Undoing
 from angioflow.records.study import Annotation
 from angioflow.store import layout
+from angioflow.store.events import Event, EventLog
 from angioflow.store.workspace import Workspace
 
 
 class StudyState(Model):
     annotation: Annotation
+    """The latest one that has the frame which `labels` lies on."""
     labels: LabelVersion
-    """What to train on."""
+    """What to train on: the last correction, else the supplied truth, else the automatic labels."""
     accepted: bool
+    """A person accepted these very labels."""
+    report: Artifact
+    """The last correction's page, else the annotation's."""
+
+    @property
+    def study(self) -> str:
+        return self.annotation.ingest.study
+
+
+def review_log(workspace: Workspace, study: str) -> EventLog[Decision]:
+    return EventLog(workspace, layout.study_subject(study), "review", Decision)
+
+
+def standing(history: list[Event[Decision]]) -> list[Event[Decision]]:
+    """The corrections and acceptances that have not been undone, oldest first."""
+    actions = [event.decision.action for event in history]
+    undone = {action.event for action in actions if isinstance(action, Undoing)}
+    return [e for e in history if e.id not in undone and not isinstance(e.decision.action, Undoing)]
 
 
 def study_state(workspace: Workspace, study: str) -> StudyState | None:
@@ -20,9 +41,34 @@ def study_state(workspace: Workspace, study: str) -> StudyState | None:
     annotation = workspace.read(key, Annotation)
     if annotation is None:
         return None
-    return StudyState(annotation=annotation, labels=annotation.tracing.labels, accepted=False)
+    actions = [event.decision.action for event in standing(review_log(workspace, study).history())]
+    labels, report = annotation.ingest.truth or annotation.tracing.labels, annotation.report
+    if corrections := [action for action in actions if isinstance(action, Correction)]:
+        annotation, labels = _placed(corrections[-1], annotation)
+        report = corrections[-1].report
+    accepted = any(
+        isinstance(action, Acceptance) and _content(action.labels) == _content(labels)
+        for action in actions
+    )
+    return StudyState(annotation=annotation, labels=labels, accepted=accepted, report=report)
 
 
 def annotated_studies(workspace: Workspace) -> list[StudyState]:
     states = (study_state(workspace, name) for name in workspace.store.children(layout.STUDIES))
     return [state for state in states if state]
+
+
+def _placed(correction: Correction, latest: Annotation) -> tuple[Annotation, LabelVersion]:
+    """A rerun may have added frames, which changes their numbers, or lost the corrected one."""
+    old = correction.made_on
+    digest = old.ingest.frames[correction.labels.frame].image.sha256
+    for index, frame in enumerate(latest.ingest.frames):
+        if frame.image.sha256 == digest and not latest.registration.poses[index].dropped:
+            return latest, correction.labels.model_copy(update={"frame": index})
+    grouping = {"patient": latest.ingest.patient, "split": latest.ingest.split}
+    ingest = old.ingest.model_copy(update=grouping)
+    return old.model_copy(update={"ingest": ingest}), correction.labels
+
+
+def _content(version: LabelVersion) -> tuple[object, ...]:
+    return version.labels.sha256, version.unsure and version.unsure.sha256, version.label_set

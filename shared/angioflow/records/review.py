@@ -1,0 +1,35 @@
+"""What a person decides about a study's labels."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.labels import LabelVersion
+from angioflow.records.study import Annotation
+
+
+class Correction(Model):
+    kind: Literal["correction"] = "correction"
+    labels: LabelVersion
+    change: str
+    """What was done, in angioflow's words; never a file name."""
+    report: Artifact
+    made_on: Annotation
+    """Holds the frames that the labels lie on, should a rerun come to have others."""
+
+
+class Acceptance(Model):
+    """Holds for exactly these labels."""
+
+    kind: Literal["acceptance"] = "acceptance"
+    labels: LabelVersion
+
+
+class Undoing(Model):
+    kind: Literal["undoing"] = "undoing"
+    event: str
+
+
+class Decision(Model):
+    action: Annotated[Correction | Acceptance | Undoing, Field(discriminator="kind")]
