@@ -1,0 +1,120 @@
+"""The page for one scan and its labels, and the sections that other pages share with it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from markupsafe import Markup
+
+from angioflow.imaging.volume import Volume
+from angioflow.records.labels import LabelSet
+from angioflow.reporting.colours import colours_of
+from angioflow.reporting.page import Section, banner, table, write_page
+from angioflow.reporting.projections import projections
+from angioflow.reporting.slices import slice_figures
+from angioflow.vessels.graph import Branch, Forest
+from angioflow.vessels.voxels import VoxelSet, nonzero_voxels
+
+_OUTLINE_SWITCH = Markup(
+    '<label class="wide"><input type="checkbox" id="outlines" checked> outlines</label>'
+)
+
+
+def write_scan_report(
+    path: Path,
+    *,
+    title: str,
+    image: Volume,
+    labels: Volume,
+    label_set: LabelSet,
+    forests: Mapping[str, Forest],
+    notes: Sequence[str] = (),
+) -> None:
+    """`forests` go by structure name, and may be empty. `notes` stand at the top."""
+    sections = label_sections(image, labels, label_set, branches_of(forests, label_set))
+    write_page(path, title, sections, top=banner("Notes", notes) if notes else None)
+
+
+def branches_of(forests: Mapping[str, Forest], label_set: LabelSet) -> list[tuple[Branch, int]]:
+    """Each branch with the label value of its structure."""
+    values = {structure.name: structure.value for structure in label_set.structures}
+    return [
+        (branch, values[name]) for name, forest in forests.items() for branch in forest.branches
+    ]
+
+
+def label_sections(
+    image: Volume,
+    labels: Volume,
+    label_set: LabelSet,
+    branches: Sequence[tuple[Branch, int]],
+    *,
+    unsure: Volume | None = None,
+    study: str | None = None,
+) -> list[Section]:
+    """Projections, slices and measurements. With a `study`, they tell how to correct it."""
+    labelled, values = nonzero_voxels(labels)
+    voxels = {s.value: labelled[values == s.value] for s in label_set.structures}
+    doubted = VoxelSet.of(unsure) if unsure else None
+    slices = slice_figures(
+        image,
+        labels,
+        unsure,
+        colours_of(label_set),
+        labelled_mm=labelled.grid.points_mm(labelled.zyx),
+        unsure_mm=doubted.grid.points_mm(doubted.zyx) if doubted else np.empty((0, 3)),
+    )
+    command = study and f"angioflow review drop {study}"
+    yellow = " Yellow is unsure, and left out of training and scoring." if doubted else ""
+    return [
+        Section(
+            "Projections",
+            "Each tree should be whole and of one colour. Look for a branch that changes colour "
+            "midway, a side with far fewer vessels, loose specks, and sheets or scalp vessels "
+            f"that follow the skull.{yellow}",
+            [projections(voxels, doubted, label_set, branches, command)],
+        ),
+        Section(
+            "Slices",
+            "As a radiologist sees them: the patient's left is on the right. Outlines should hug "
+            "the vessels and stay off bone. Look for bright vessels without one. A vessel that "
+            f"holds no contrast in this scan looks empty.{yellow}",
+            [_OUTLINE_SWITCH, *slices],
+        ),
+        Section(
+            "Measurements",
+            "A branch runs from a root or a fork to the next fork or tip. Many more trees than "
+            "the head has feeding vessels means that the labels are broken into pieces.",
+            _measurements(voxels, label_set, branches),
+        ),
+    ]
+
+
+def _measurements(
+    voxels: Mapping[int, VoxelSet], label_set: LabelSet, branches: Sequence[tuple[Branch, int]]
+) -> list[Markup]:
+    names = {structure.value: structure.name for structure in label_set.structures}
+    totals = []
+    for value, name in names.items():
+        own = [branch for branch, its_value in branches if its_value == value]
+        numbers = {branch.number for branch in own}
+        trees = sum(branch.parent not in numbers for branch in own)
+        traced = (f"{sum(b.length_mm for b in own):.0f}", len(own), trees) if own else (None,) * 3
+        totals.append(
+            (name, f"{len(voxels[value]) * voxels[value].grid.voxel_mm3 / 1000:.2f}", *traced)
+        )
+    rows = [
+        (
+            b.number,
+            names[value],
+            b.parent,
+            b.order,
+            *(f"{x:.2f}" for x in (b.length_mm, b.radius_mm, b.tortuosity)),
+        )
+        for b, value in branches
+    ]
+    columns = ("branch", "structure", "parent", "order", "length, mm", "radius, mm", "tortuosity")
+    return [
+        table(("structure", "volume, ml", "length, mm", "branches", "trees"), totals),
+        *([table(columns, rows, folded_as=f"All {len(rows)} branches")] if rows else []),
+    ]

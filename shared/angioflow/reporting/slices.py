@@ -1,0 +1,135 @@
+"""Slices with the labels outlined.
+
+Planes are laid out in the patient's coordinates and sampled from there, so how a file stores its
+axes has no say in which side is shown where.
+"""
+
+import base64
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+from markupsafe import Markup
+from PIL import Image
+
+from angioflow.imaging.resample import resample, resample_labels
+from angioflow.imaging.volume import Array, Floats, Grid, Volume
+from angioflow.reporting.colours import UNSURE_COLOUR, Colour
+from angioflow.reporting.page import figure, render
+
+_PIXELS = 600
+_MARGIN_MM = 20.0
+_UNSURE_ALPHA = 110
+_AIR = -1000
+
+
+@dataclass(frozen=True)
+class Plane:
+    name: str
+    normal: int
+    """The LPS axis that the plane cuts."""
+    right: tuple[int, int, int]
+    down: tuple[int, int, int]
+    letters: str
+    """The patient's side at the picture's left, right, top and bottom."""
+
+
+AXIAL = Plane("Axial", 2, (1, 0, 0), (0, 1, 0), "RLAP")
+CORONAL = Plane("Coronal", 1, (1, 0, 0), (0, 0, -1), "RLSI")
+SAGITTAL = Plane("Sagittal", 0, (0, 1, 0), (0, 0, -1), "APSI")
+_CUTS = (
+    *((AXIAL, share) for share in (0.08, 0.25, 0.42, 0.58, 0.75, 0.92)),
+    (CORONAL, 0.25),
+    (CORONAL, 0.6),
+    (SAGITTAL, 0.5),
+)
+
+
+def slice_figures(
+    image: Volume,
+    labels: Volume,
+    unsure: Volume | None,
+    colours: dict[int, Colour],
+    *,
+    labelled_mm: Floats,
+    unsure_mm: Floats,
+) -> list[Markup]:
+    """Slices spread over the labelled points, and three through the most unsure ones."""
+    spread_mm = labelled_mm if len(labelled_mm) else image.grid.corners_mm()
+    low_mm, high_mm = spread_mm.min(axis=0), spread_mm.max(axis=0)
+    width_mm = float((high_mm - low_mm).max()) + 2 * _MARGIN_MM * bool(len(labelled_mm))
+    cuts = [(plane, _quantile_mm(spread_mm[:, plane.normal], share), "") for plane, share in _CUTS]
+    if len(unsure_mm):
+        for plane in (AXIAL, CORONAL, SAGITTAL):
+            cuts.append((plane, _fullest_mm(unsure_mm[:, plane.normal]), ", the most unsure"))
+    black, white = _window(image, labelled_mm)
+    figures = []
+    for plane, position_mm, remark in cuts:
+        centre_mm = (low_mm + high_mm) / 2
+        centre_mm[plane.normal] = position_mm
+        grid = _plane_grid(plane, centre_mm, width_mm)
+        fill = _AIR if image.voxels.dtype.kind in "if" and image.voxels.itemsize > 1 else 0
+        values = resample(image, grid, fill=fill).voxels[0].astype(np.float32)
+        grey = np.clip((values - black) * (255 / (white - black)), 0, 255).astype(np.uint8)
+        overlay = _overlay(
+            resample_labels(labels, grid).voxels[0],
+            resample_labels(unsure, grid).voxels[0] if unsure else None,
+            colours,
+        )
+        picture = render(
+            "slice.html",
+            image=_data_url(Image.fromarray(grey), "jpeg", quality=85),
+            overlay=_data_url(overlay, "png", compress_level=3),
+            plane=plane,
+        )
+        caption = f"{plane.name}, {'xyz'[plane.normal]} = {position_mm:.0f} mm{remark}"
+        figures.append(figure(picture, caption))
+    return figures
+
+
+def _quantile_mm(positions_mm: Floats, share: float) -> float:
+    return float(np.quantile(positions_mm[:: 1 + len(positions_mm) // 20_000], share))
+
+
+def _fullest_mm(positions_mm: Floats) -> float:
+    bins = (positions_mm - positions_mm.min()).astype(int)
+    return float(positions_mm[bins == np.bincount(bins).argmax()][0])
+
+
+def _window(image: Volume, labelled_mm: Floats) -> tuple[float, float]:
+    """Set by the vessels' brightness, so that it serves images that are not in HU too."""
+    indices = np.rint(image.grid.indices_zyx(labelled_mm[:: 1 + len(labelled_mm) // 5000]))
+    indices = np.clip(indices, 0, np.subtract(image.grid.shape, 1)).astype(int)
+    sample = image.voxels[tuple(indices.T)] if len(indices) else image.voxels[::4, ::4, ::4]
+    bright = float(np.quantile(sample, 0.9))
+    white = 1.25 * bright if bright > 0 else 500.0
+    return -0.15 * white, white
+
+
+def _plane_grid(plane: Plane, centre_mm: Floats, width_mm: float) -> Grid:
+    pixel_mm = width_mm / _PIXELS
+    matrix = np.eye(4)
+    matrix[:3, :3] = pixel_mm * np.transpose([np.eye(3)[plane.normal], plane.down, plane.right])
+    matrix[:3, 3] = centre_mm - np.add(plane.right, plane.down) * (width_mm - pixel_mm) / 2
+    return Grid((1, _PIXELS, _PIXELS), matrix)
+
+
+def _overlay(labels: Array, unsure: Array | None, colours: dict[int, Colour]) -> Image.Image:
+    """Each outline lies just outside its structure, so that it hides no thin vessel."""
+    palette = [(0, 0, 0, 0), (*UNSURE_COLOUR, _UNSURE_ALPHA)]
+    palette += [(*colour, 255) for colour in colours.values()]
+    entries = np.zeros(labels.shape, np.uint16)
+    for entry, value in enumerate(colours, start=2):
+        entries[labels == value] = entry
+    padded = np.pad(entries, 1)
+    shown = np.zeros_like(entries) if unsure is None else (unsure != 0).astype(np.uint16)
+    for beside in (padded[2:, 1:-1], padded[:-2, 1:-1], padded[1:-1, 2:], padded[1:-1, :-2]):
+        np.copyto(shown, beside, where=(beside != entries) & (beside > 0))
+    rgba = np.array(palette, np.uint8).view(np.uint32)[:, 0].take(shown)
+    return Image.fromarray(rgba.view(np.uint8).reshape(*labels.shape, 4))
+
+
+def _data_url(image: Image.Image, kind: str, **options: int) -> str:
+    file = BytesIO()
+    image.save(file, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
