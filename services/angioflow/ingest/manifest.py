@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from angioflow.ingest.address import Address, address_of
 from angioflow.records.errors import BadInputError
 from angioflow.records.tables import Row, read_table
 
@@ -19,7 +20,7 @@ _WHOLE_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0*)?")
 class Entry:
     """Either `study`, or phases with their subtractions."""
 
-    study: Path | None
+    study: Address | None
     phases: list[Path]
     subtractions: list[Path]
     patient: str | None
@@ -63,7 +64,7 @@ def entry_of(row: Row, folder: Path) -> Entry:
             "Give the frame that the truth was drawn on, counted from 0 in time order."
         )
     return Entry(
-        study=None if phases else _path(row, "study", folder),
+        study=None if phases else _study(row, folder),
         phases=phases,
         subtractions=subtractions,
         patient=row[patient_column] if patient_column else None,
@@ -77,11 +78,22 @@ def _cell(row: Row, column: str) -> str:
     return "" if row[column].casefold() in _NOTHING else row[column]
 
 
-def _path(row: Row, column: str, folder: Path) -> Path:
+def _text(row: Row, column: str) -> str:
     if not (text := _cell(row, column)):
         raise _fault(f"The cell under {column} is empty.")
-    path = folder / Path(text.replace("\\", "/")).expanduser()
-    if not (path.exists() if column == "study" else path.is_file()):
+    return text.replace("\\", "/")
+
+
+def _study(row: Row, folder: Path) -> Address:
+    address = address_of(_text(row, "study"), folder)
+    if isinstance(address.place, Path) and not address.place.exists():
+        raise _fault(f"There is no study at {address.place}.")
+    return address
+
+
+def _path(row: Row, column: str, folder: Path) -> Path:
+    path = folder / Path(_text(row, column)).expanduser()
+    if not path.is_file():
         raise _fault(f"There is no {column} at {path}.")
     return path
 

@@ -1,6 +1,7 @@
 """What a search of the user's files finds. Any of it may name a patient: none is stored."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -10,6 +11,12 @@ from angioflow.records.errors import BadInputError
 MIN_FRAMES = 3
 MAX_FRAMES = 100
 NOMINAL_STEP_S = 3.0
+MAX_FILES = 500_000
+# Scanners round positions, some to a tenth of a millimetre.
+SAME_POSITION_MM = 0.06
+
+Wanted = Literal["dynamic", "single", "either"]
+"""`either` takes a DICOM study's single scan where it has no dynamic series."""
 
 
 class VolumeFile(Model):
@@ -22,7 +29,38 @@ class VolumeFile(Model):
         return str(self.path) if self.index is None else f"{self.path}, volume {self.index}"
 
 
-Image = VolumeFile
+class DicomFile(Model):
+    path: str
+    member: str | None = None
+    """The name within a zip archive."""
+
+    def __str__(self) -> str:
+        return self.path if self.member is None else f"{self.path}/{self.member}"
+
+
+class DicomSlice(Model):
+    file: DicomFile
+    index: int
+    """Which frame of its file."""
+    position_mm: tuple[float, float, float]
+    slope: float
+    intercept: float
+    padding: tuple[int, int] | None
+    """The range of stored values that stand for no measurement."""
+
+
+class DicomStack(Model):
+    """One volume's slices, in order along their normal."""
+
+    shown_as: str
+    shape_yx: tuple[int, int]
+    spacing_yx_mm: tuple[float, float]
+    orientation: tuple[float, ...]
+    """ImageOrientationPatient: the direction along a row, then down a column."""
+    slices: list[DicomSlice]
+
+
+Image = VolumeFile | DicomStack
 
 
 class ScanFrame(Model):
@@ -37,6 +75,8 @@ class Scan(Model):
     times_measured: bool
     parts: list[str]
     """What identifies each image wherever it lies and whatever it is called, in time order."""
+    revision: str = ""
+    """Changes with the files' content, where `parts` would not."""
     person: str
     """What identifies the patient where no manifest does."""
     notes: list[str] = Field(default_factory=list)

@@ -17,7 +17,7 @@ from angioflow.ingest.request import (
     StudySource,
     SuppliedTruth,
 )
-from angioflow.ingest.scan import Image, Scan
+from angioflow.ingest.scan import DicomStack, Image, Scan, VolumeFile
 from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import ARTERY, VEIN, LabelVersion
@@ -64,7 +64,9 @@ def store_frames(request: FramesRequest, attempt: Attempt) -> FramesRecord:
 
 def _jobs(scan: Scan) -> Iterator[_Job]:
     first = scan.frames[0].image
-    volumes = read_frames(first.path) if first.index is not None else None
+    volumes = None
+    if isinstance(first, VolumeFile) and first.index is not None:
+        volumes = read_frames(first.path)
     # A single scan is for a model, which alone knows what kind of image it takes.
     dynamic = len(scan.frames) > 1
     for index, frame in enumerate(scan.frames):
@@ -75,13 +77,17 @@ def _jobs(scan: Scan) -> Iterator[_Job]:
 
 def _store_image(job: _Job, attempt: Attempt) -> Artifact:
     image, stem, volume = job.image, job.stem, job.volume
-    if volume is None:
+    if isinstance(image, DicomStack):
+        from angioflow.ingest.dicom_volume import read_stack  # NIfTI needs no DICOM library.
+
+        volume = read_stack(image)
+    elif volume is None:
         volume = read_volume(image.path)
     else:
         require_finite(volume, image.path)
     if job.must_be_hu:
         require_hounsfield(volume.voxels, image.shown_as)
-    if image.index is None and is_nifti(image.path):
+    if isinstance(image, VolumeFile) and image.index is None and is_nifti(image.path):
         name = f"{stem}.nii.gz" if image.path.suffix.lower() == ".gz" else f"{stem}.nii"
         if copy_if_plain(image.path, attempt.path(name)):
             return attempt.keep(name)

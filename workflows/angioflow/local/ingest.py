@@ -33,7 +33,7 @@ def ingest(
 ) -> tuple[list[Ingested], list[Failure]]:
     """A bad study is set aside, and the others go on."""
     space = Workspace.open(workspace)
-    studies, failures = find_studies(space, sources, single=single)
+    studies, failures = find_studies(space, sources, single=single, either=True)
     for failure in failures:
         on_result(failure)
     run = plan_run(space, INGEST_ONLY, Settings(), studies)

@@ -5,35 +5,37 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from angioflow.ingest.address import Address
 from angioflow.ingest.request import FRAMES
-from angioflow.ingest.scan import Found
-from angioflow.local.identity import Identity
+from angioflow.ingest.scan import MAX_FILES, Found, Wanted
+from angioflow.local.identity import Identity, home
 from angioflow.records.errors import BadInputError
 from angioflow.stage.progress import report_progress
+from angioflow.store.folder import FolderStore
 from angioflow.store.workspace import MARKER_KEY
 
 SEARCHES = "searches"
-MAX_FILES = 500_000
+INBOX = "inbox"
 _VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
+_NEVER_DICOM = (".json", ".csv", ".txt", ".md", ".log", ".tfm", ".html", ".pdf", ".png", ".jpg")
 
 
 @dataclass(frozen=True)
 class Search:
     identity: Identity
-    single: bool = False
-    """Look for single-phase scans, not dynamic studies."""
+    wanted: Wanted
 
-    def source(self, path: Path) -> Found:
+    def source(self, source: Address) -> Found:
         report_progress("finding studies")
-        if not path.exists():
-            raise BadInputError("There is no such file or folder.", source=path, code="unreadable")
-        found = Found()
-        for files in _folders(path) if path.is_dir() else [[path]]:
-            if volumes := [f for f in files if f.name.lower().endswith(_VOLUME_SUFFIXES)]:
-                found.add(self._volumes(volumes))
+        if isinstance(source.place, str):
+            found = self._server(source.place, source.series)
+        else:
+            found = self._disk(source.place, source.series)
         if not found.scans and not found.refusals:
-            cause = " ".join(["It holds no CT as NIfTI or DICOM.", *_sentences(found.left_out)])
-            raise BadInputError(cause, source=path, code="no_study")
+            named = " in the series named" if source.series else ""
+            reasons = (f" Left out {reason}." for reason in found.left_out)
+            cause = f"It holds no CT scan as NIfTI or DICOM{named}.{''.join(reasons)}"
+            raise BadInputError(cause, source=source.place, code="no_study")
         return found
 
     def phases(self, phases: list[Path], subtractions: list[Path]) -> Found:
@@ -44,22 +46,59 @@ class Search:
 
         return self._remembered("phases", [*phases, *subtractions], search)
 
+    def _disk(self, path: Path, series: Sequence[str]) -> Found:
+        if not path.exists():
+            raise BadInputError("There is no such file or folder.", source=path, code="unreadable")
+        # A DICOMDIR may be stale; the files beside it tell the truth.
+        path = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+        found, others = Found(), []
+        for files in _folders(path) if path.is_dir() else [[path]]:
+            if volumes := [f for f in files if f.name.lower().endswith(_VOLUME_SUFFIXES)]:
+                found.add(self._volumes(volumes))
+            others += [
+                f for f in files if not f.name.lower().endswith(_VOLUME_SUFFIXES + _NEVER_DICOM)
+            ]
+        if others := list(filter(Path.is_file, others)):
+            found.add(self._dicom(others, series))
+        return found
+
+    def _server(self, url: str, series: Sequence[str]) -> Found:
+        from angioflow.ingest.dicom_download import download
+
+        found = Found()
+        inbox = FolderStore(Path(self.identity.private.store.locate(INBOX)))
+        for address, files in download(url, inbox):
+            here = self._dicom(files, series)
+            found.scans.extend(s.model_copy(update={"shown_as": address}) for s in here.scans)
+            found.refusals.extend(r.model_copy(update={"source": address}) for r in here.refusals)
+            found.left_out.extend(here.left_out)
+        return found
+
+    def _dicom(self, files: list[Path], series: Sequence[str]) -> Found:
+        def search() -> Found:
+            from angioflow.ingest.dicom_search import search_dicom
+
+            return search_dicom(files, self.wanted, series)
+
+        return self._remembered(f"dicom {self.wanted} {series}", files, search)
+
     def _volumes(self, files: list[Path]) -> Found:
+        single = self.wanted == "single"
+
         def search() -> Found:
             from angioflow.ingest.nifti_search import search_folder
 
-            return search_folder(files, single=self.single)
+            return search_folder(files, single=single)
 
         sidecars = sorted(files[0].parent.glob("*.[jJ][sS][oO][nN]"))
-        return self._remembered("volumes", [*files, *sidecars], search)
+        return self._remembered(f"volumes {single}", [*files, *sidecars], search)
 
     def _remembered(self, kind: str, files: Sequence[Path], search: Callable[[], Found]) -> Found:
         stamps = [_stamp(file) for file in files]
-        key = f"{SEARCHES}/{self.identity.digest(kind, FRAMES.version, self.single, stamps)}.json"
+        key = f"{SEARCHES}/{self.identity.digest(kind, FRAMES.version, stamps)}.json"
         if (found := self.identity.private.read(key, Found)) is None:
             found = search()
-            if found.scans:
-                self.identity.private.write(key, found)
+            self.identity.private.write(key, found)
         return found
 
 
@@ -78,7 +117,7 @@ def _folders(root: Path) -> Iterator[list[Path]]:
     def refuse(error: OSError) -> None:
         raise BadInputError(f"{error.strerror}.", source=error.filename, code="unreadable")
 
-    seen, count = set(), 0
+    seen, count = {home().resolve()}, 0
     for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(name)
         if MARKER_KEY in files or folder.resolve() in seen:
@@ -90,7 +129,3 @@ def _folders(root: Path) -> Iterator[list[Path]]:
             cause = f"It holds more than the limit of {MAX_FILES:,} files. Give it in parts."
             raise BadInputError(cause, source=root, code="too_large")
         yield [folder / name for name in sorted(files) if not name.startswith(".")]
-
-
-def _sentences(left_out: list[str]) -> list[str]:
-    return [f"Left out {reason}." for reason in left_out]

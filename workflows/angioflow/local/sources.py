@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from angioflow.ingest.address import Address, address_of
 from angioflow.ingest.manifest import Entry, entry_of, read_manifest
 from angioflow.ingest.request import INGEST, StudySource, SuppliedTruth
 from angioflow.ingest.scan import Found, Scan
@@ -19,18 +20,25 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def find_studies(
-    workspace: Workspace, sources: Sequence[Path | str], *, single: bool = False
+    workspace: Workspace,
+    sources: Sequence[Path | str],
+    *,
+    single: bool = False,
+    either: bool = False,
 ) -> tuple[list[StudySource], list[Failure]]:
     """Each source is a study, a folder of studies or a manifest.
 
-    With `single`, each single-phase scan is a study of one frame. A folder that holds
-    `manifest.csv` stands for that manifest, so that its patients and splits are not lost.
+    With `single`, each single-phase scan is a study of one frame; with `either`, only that of a
+    DICOM study with no dynamic series. A folder that holds `manifest.csv` stands for that
+    manifest, so that its patients and splits are not lost.
     """
-    search = Search(Identity.of(workspace), single)
+    search = Search(
+        Identity.of(workspace), "single" if single else "either" if either else "dynamic"
+    )
     studies: dict[str, StudySource] = {}
     failures = []
     for source in sources:
-        for found, entry in _search(search, Path(source).expanduser().absolute()):
+        for found, entry in _search(search, address_of(str(source), Path.cwd())):
             for scan in found.scans:
                 if scan is found.scans[0]:
                     scan.notes.extend(f"Left out {reason}." for reason in found.left_out)
@@ -47,12 +55,21 @@ def find_studies(
     return list(studies.values()), failures
 
 
-def _search(search: Search, source: Path) -> Iterator[tuple[Found, Entry | None]]:
-    if not search.single and (source / MANIFEST_NAME).is_file():
+def _search(search: Search, address: Address) -> Iterator[tuple[Found, Entry | None]]:
+    source = address.place
+    if (
+        isinstance(source, Path)
+        and search.wanted != "single"
+        and (source / MANIFEST_NAME).is_file()
+    ):
         source /= MANIFEST_NAME
     try:
-        if source.suffix.lower() not in _TABLE_SUFFIXES or source.is_dir():
-            yield search.source(source), None
+        if (
+            isinstance(source, str)
+            or source.suffix.lower() not in _TABLE_SUFFIXES
+            or source.is_dir()
+        ):
+            yield search.source(address), None
             return
         rows = read_manifest(source)
     except BadInputError as error:
@@ -66,7 +83,9 @@ def _search(search: Search, source: Path) -> Iterator[tuple[Found, Entry | None]
             else:
                 found = search.phases(entry.phases, entry.subtractions)
             if len(found.scans) > 1:
-                cause = f"{entry.study} holds {len(found.scans)} studies. Give each its own row."
+                cause = (
+                    f"{entry.study.place} holds {len(found.scans)} studies. Give each its own row."
+                )
                 raise BadInputError(cause, code="manifest")
             yield found, entry
         except BadInputError as error:
@@ -86,7 +105,7 @@ def _study(
     source = StudySource(
         study=study,
         patient=identity.patient_id(entry.patient if entry and entry.patient else scan.person),
-        stamp=identity.digest(scan.parts, [frame.time_s for frame in scan.frames]),
+        stamp=identity.digest(scan.parts, scan.revision, [frame.time_s for frame in scan.frames]),
         scan=scan,
         split=entry.split if entry else None,
         truth=_truth(scan, entry) if entry else None,

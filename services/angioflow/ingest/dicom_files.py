@@ -1,0 +1,85 @@
+"""Open DICOM files where they lie. An archive is never unpacked, so it can write nothing."""
+
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from angioflow.ingest.scan import MAX_FILES, DicomFile
+from angioflow.records.errors import AngioflowError, BadInputError
+
+MAX_FILE_BYTES = 16 << 30
+MAX_ARCHIVE_BYTES = 1 << 40
+# Slices full of padding shrink a few hundred times; only a bomb's whole content does.
+MAX_ARCHIVE_RATIO = 200
+_SMALL_ARCHIVE_BYTES = 1 << 30
+_ENCRYPTED = 0x1
+
+# pydicom's warnings quote the values that they dislike, which may name a patient.
+warnings.filterwarnings("ignore", module=r"pydicom\.")
+
+
+def damaged(source: object) -> BadInputError:
+    cause = "The file is cut off or damaged. Copy or export it again."
+    return BadInputError(cause, source=str(source), code="unreadable")
+
+
+class Opener(ExitStack):
+    """Keeps archives open between their members."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._archives: dict[str, zipfile.ZipFile] = {}
+
+    def members(self, path: Path) -> list[tuple[DicomFile, int]]:
+        """The file itself or an archive's files, each with a number that changes when it does."""
+        if path.suffix.lower() != ".zip":
+            status = path.stat()
+            return [(DicomFile(path=str(path)), status.st_mtime_ns + status.st_size)]
+        entries = [entry for entry in self._archive(str(path)).infolist() if not entry.is_dir()]
+        sizes = [entry.file_size for entry in entries]
+        limit = max(MAX_ARCHIVE_RATIO * path.stat().st_size, _SMALL_ARCHIVE_BYTES)
+        limit = min(limit, MAX_ARCHIVE_BYTES)
+        if len(entries) > MAX_FILES or sum(sizes) > limit or max(sizes, default=0) > MAX_FILE_BYTES:
+            cause = (
+                f"It unpacks to {len(entries):,} files and {sum(sizes) >> 20:,} MB, past the limit "
+                f"of {MAX_FILES:,} files, {limit >> 20:,} MB in all, or {MAX_FILE_BYTES >> 30} GB "
+                "a file. If it is sound, unpack it and give the folder."
+            )
+            raise BadInputError(cause, source=path, code="too_large")
+        if any(entry.flag_bits & _ENCRYPTED for entry in entries):
+            cause = "It has a password. Unpack it and give the folder."
+            raise BadInputError(cause, source=path, code="unreadable")
+        return [(DicomFile(path=str(path), member=e.filename), e.CRC) for e in entries]
+
+    @contextmanager
+    def reading(self, file: DicomFile) -> Iterator[BinaryIO]:
+        """Whatever a parser raises meanwhile becomes bad input that names the file."""
+        try:
+            if file.member is None:
+                stream: BinaryIO = Path(file.path).open("rb")  # noqa: SIM115
+            else:
+                stream = cast(BinaryIO, self._archive(file.path).open(file.member))
+            with stream:
+                yield stream
+        except (AngioflowError, MemoryError, ImportError):
+            raise
+        except (FileNotFoundError, PermissionError) as error:
+            raise BadInputError(
+                f"{error.strerror}.", source=str(file), code="unreadable"
+            ) from error
+        except Exception as error:  # pydicom has no error class for a malformed file.
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise damaged(file) from error
+
+    def _archive(self, path: str) -> zipfile.ZipFile:
+        if path not in self._archives:
+            try:
+                self._archives[path] = self.enter_context(zipfile.ZipFile(path))
+            except (zipfile.BadZipFile, zlib.error) as error:
+                raise damaged(path) from error
+        return self._archives[path]

@@ -1,0 +1,272 @@
+"""What a DICOM header says about each of its slices, for classic and enhanced CT alike."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+import pydicom
+from pydicom import uid
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.filereader import read_partial
+from pydicom.multival import MultiValue
+
+from angioflow.ingest.clock import seconds_of_day
+from angioflow.ingest.dicom_files import damaged
+from angioflow.ingest.scan import DicomFile, DicomSlice
+from angioflow.records.errors import BadInputError
+
+CLOCKS = (
+    "FrameAcquisitionDateTime",
+    "AcquisitionDateTime",
+    "AcquisitionTime",
+    "FrameReferenceDateTime",
+    "ContentTime",
+)
+COUNTERS = ("TemporalPositionIndex", "TemporalPositionIdentifier", "AcquisitionNumber")
+
+_KEYWORDS = (
+    *CLOCKS,
+    *COUNTERS,
+    *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "Modality"),
+    *("PatientID", "PatientName", "PatientBirthDate", "SeriesNumber", "SeriesDescription"),
+    *("ImageType", "InstanceNumber", "ConvolutionKernel", "ContrastBolusAgent"),
+    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
+    *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PixelRepresentation"),
+    *("RescaleSlope", "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit"),
+)
+_NAMES = {tag_for_keyword(keyword): keyword for keyword in _KEYWORDS}
+_CT_CLASSES = (
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
+    uid.LegacyConvertedEnhancedCTImageStorage,
+)
+_PROJECTIONS = {"MIP", "MINIP", "MAX_IP", "MIN_IP", "VRT", "MAXIMUM", "MINIMUM"}
+_SUBTRACTED = re.compile(r"(?<![a-z])(sub|subs|subtr[a-z]*|dsa)(?![a-z])", re.IGNORECASE)
+_PIXEL_DATA = 0x7FE00010
+_PREAMBLE_BYTES = 128
+# Without the preamble, a file starts with a tag of group 2 or 8.
+_BARE_STARTS = (
+    b"\x02\x00\x00\x00",
+    b"\x02\x00\x01\x00",
+    b"\x08\x00\x00\x00",
+    b"\x08\x00\x05\x00",
+    b"\x08\x00\x08\x00",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    person: str
+    study: str
+    uid: str
+    number: int | None
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Recon:
+    """How slices were reconstructed; the time points of one scan share it."""
+
+    shape_yx: tuple[int, int]
+    spacing_yx_mm: tuple[float, ...]
+    facing: tuple[float, ...]
+    """The orientation, rounded."""
+    kernel: str
+    derived: bool
+    subtracted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Plane:
+    series: Series
+    recon: Recon
+    slice: DicomSlice
+    instance: str
+    revision: int
+    number: int | None
+    orientation: tuple[float, ...]
+    depth_mm: float
+    """Along the slice's normal."""
+    thickness_mm: float
+    contrast: bool
+    marks: dict[str, float]
+    """The CLOCKS, in seconds of the day, and the COUNTERS that the header has."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unused:
+    series: Series
+    reason: str
+
+
+def read_planes(stream: BinaryIO, file: DicomFile, revision: int) -> list[Plane] | Unused | None:
+    """None for a file that is not DICOM, or is only an index of other files."""
+    start = stream.read(_PREAMBLE_BYTES + 4)
+    if start[_PREAMBLE_BYTES:] != b"DICM" and not start.startswith(_BARE_STARTS):
+        return None
+    stream.seek(0)
+    has_pixels = False
+
+    def at_pixels(tag: int, _kind: str | None, _length: int) -> bool:
+        nonlocal has_pixels
+        has_pixels = int(tag) == _PIXEL_DATA
+        return has_pixels
+
+    header = read_partial(stream, at_pixels, force=True)
+    tags = _values(header)
+    kind = tags.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    if kind == uid.MediaStorageDirectoryStorage:
+        return None
+    if kind is None or (kind in _CT_CLASSES and not has_pixels):
+        raise damaged(file)
+    series = _series(tags)
+    if reason := _why_unused(tags, kind):
+        return Unused(series, reason)
+    frames = list(_frames(header, tags))
+    geometry = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+    if not all(name in frame for frame in frames for name in geometry):
+        return Unused(series, "its images have no place in the patient")
+    if len(frames) != tags.get("NumberOfFrames", 1):
+        raise damaged(file)
+    contrast = "ContrastBolusAgent" in tags or "ContrastBolusAgentSequence" in header
+    return [
+        _plane(frame, series, file, index, revision, contrast) for index, frame in enumerate(frames)
+    ]
+
+
+def _values(dataset: pydicom.Dataset) -> dict[str, Any]:
+    encodings = tuple(pydicom.charset.convert_encodings(dataset.get("SpecificCharacterSet")))
+    values = {}
+    for element in dataset.values():
+        if name := _NAMES.get(int(element.tag)):
+            if isinstance(element, RawDataElement):
+                value = _converted(element._replace(value_tell=0), encodings)
+            else:
+                value = element.value
+            if value is not None and value != "":
+                values[name] = value
+    return values
+
+
+@lru_cache(maxsize=4096)
+def _converted(raw: RawDataElement, encodings: tuple[str, ...]) -> Any:
+    # Most values repeat from slice to slice, and converting them costs more than reading.
+    value = convert_raw_data_element(raw, encoding=list(encodings)).value
+    return tuple(value) if isinstance(value, MultiValue) else value
+
+
+def _frames(header: pydicom.Dataset, tags: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def flattened(groups: pydicom.Dataset) -> dict[str, Any]:
+        items = (
+            group[0]
+            for group in groups
+            if group.VR == "SQ" and not group.is_private and group.value
+        )
+        return {name: value for item in items for name, value in _values(item).items()}
+
+    for shared in header.get("SharedFunctionalGroupsSequence", []):
+        tags = tags | flattened(shared)
+    if own := header.get("PerFrameFunctionalGroupsSequence"):
+        yield from (tags | flattened(groups) for groups in own)
+    else:
+        yield tags
+
+
+def _series(tags: dict[str, Any]) -> Series:
+    study = str(tags.get("StudyInstanceUID", ""))
+    name = tags.get("PatientName") and f"{tags['PatientName']} {tags.get('PatientBirthDate', '')}"
+    return _shared(
+        Series(
+            person=str(tags.get("PatientID") or name or study),
+            study=study,
+            uid=str(tags.get("SeriesInstanceUID", "")),
+            number=_whole(tags.get("SeriesNumber")),
+            description=str(tags.get("SeriesDescription", "")),
+        )
+    )
+
+
+def _image_type(tags: dict[str, Any]) -> tuple[str, ...]:
+    kinds = tags.get("ImageType", ())
+    return (kinds,) if isinstance(kinds, str) else tuple(kinds)
+
+
+def _why_unused(tags: dict[str, Any], kind: str) -> str | None:
+    if "Rows" not in tags:
+        return "a report or other record, with no image"
+    if (modality := tags.get("Modality", "CT")) != "CT":
+        return f"its modality is {modality}, not CT"
+    if kind == uid.SecondaryCaptureImageStorage or tags.get("SamplesPerPixel", 1) != 1:
+        return "a screen capture, such as a dose report"
+    if "LOCALIZER" in _image_type(tags):
+        return "a scout"
+    return "a projection" if _PROJECTIONS.intersection(_image_type(tags)) else None
+
+
+def _plane(
+    tags: dict[str, Any], series: Series, file: DicomFile, index: int, revision: int, contrast: bool
+) -> Plane:
+    orientation = tuple(map(float, tags["ImageOrientationPatient"]))
+    spacing_mm = tuple(map(float, tags["PixelSpacing"]))
+    x, y, z = map(float, tags["ImagePositionPatient"])
+    a, b, c, d, e, f = orientation
+    normal = (b * f - c * e, c * d - a * f, a * e - b * d)
+    if not (abs(math.hypot(*normal) - 1) < 0.01 and len(spacing_mm) == 2 and min(spacing_mm) > 0):
+        cause = "Its header gives the pixels no size or direction."
+        raise BadInputError(cause, source=str(file), code="geometry")
+    clocks = {name: seconds_of_day(str(tags[name])) for name in CLOCKS if name in tags}
+    counters = {name: _whole(tags.get(name)) for name in COUNTERS}
+    kinds = _image_type(tags)
+    recon = Recon(
+        shape_yx=(tags["Rows"], tags["Columns"]),
+        spacing_yx_mm=spacing_mm,
+        facing=tuple(round(cosine, 3) for cosine in orientation),
+        kernel=str(tags.get("ConvolutionKernel", "")),
+        derived="DERIVED" in kinds,
+        subtracted=bool(_SUBTRACTED.search(" ".join([series.description, *kinds]))),
+    )
+    return Plane(
+        series=series,
+        recon=_shared(recon),
+        slice=DicomSlice(
+            file=file,
+            index=index,
+            position_mm=(x, y, z),
+            slope=float(tags.get("RescaleSlope", 1)),
+            intercept=float(tags.get("RescaleIntercept", 0)),
+            padding=_padding(tags),
+        ),
+        instance=str(tags.get("SOPInstanceUID", "")),
+        revision=revision,
+        number=None if "NumberOfFrames" in tags else _whole(tags.get("InstanceNumber")),
+        orientation=_shared(orientation),
+        depth_mm=x * normal[0] + y * normal[1] + z * normal[2],
+        thickness_mm=float(tags.get("SliceThickness", 0)),
+        contrast=contrast,
+        marks={name: mark for name, mark in (clocks | counters).items() if mark is not None},
+    )
+
+
+def _padding(tags: dict[str, Any]) -> tuple[int, int] | None:
+    if (value := tags.get("PixelPaddingValue")) is None:
+        return None
+    ends = []
+    for end in (value, tags.get("PixelPaddingRangeLimit", value)):
+        # The pixels' own sign counts, whichever type the writer gave this tag.
+        bits = end[:2] if isinstance(end, bytes) else (end & 0xFFFF).to_bytes(2, "little")
+        ends.append(int.from_bytes(bits, "little", signed=tags.get("PixelRepresentation") == 1))
+    return min(ends), max(ends)
+
+
+def _whole(value: object) -> int | None:
+    return int(value) if isinstance(value, int | float) else None
+
+
+@lru_cache(maxsize=256)
+def _shared(value: Any) -> Any:
+    """One object for equal values, so that half a million slices fit in memory."""
+    return value

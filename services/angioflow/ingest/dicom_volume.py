@@ -1,0 +1,108 @@
+"""Read a stack of DICOM slices as one volume in HU."""
+
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+import pydicom
+from pydicom.pixels import get_decoder, iter_pixels
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from angioflow.imaging.volume import Array, Grid, Volume
+from angioflow.ingest.dicom_files import Opener
+from angioflow.ingest.scan import SAME_POSITION_MM, DicomSlice, DicomStack
+from angioflow.ingest.time_points import grouped
+from angioflow.records.errors import BadInputError
+
+_LOWEST_MEASURED_HU = -1024
+_PADDING_HU = -2048
+_INT16 = np.iinfo(np.int16)
+
+
+def slice_grids(stack: DicomStack) -> list[Grid]:
+    """Each slice as a grid of one plane, a millimetre thick."""
+    along_row, down_column = np.reshape(stack.orientation, (2, 3))
+    normal = np.cross(along_row, down_column)
+    row_mm, column_mm = stack.spacing_yx_mm
+    axes = [normal / np.linalg.norm(normal), down_column * row_mm, along_row * column_mm]
+    return [
+        Grid((1, *stack.shape_yx), np.vstack([np.transpose([*axes, s.position_mm]), [0, 0, 0, 1]]))
+        for s in stack.slices
+    ]
+
+
+def regular_grid(stack: DicomStack) -> Grid | None:
+    """The grid that the slices lie on, or None if they are tilted or unevenly spaced."""
+    first = slice_grids(stack)[0]
+    positions_mm = np.array([each.position_mm for each in stack.slices])
+    count = len(positions_mm)
+    step_mm = first.indices_zyx(positions_mm[-1])[0] / (count - 1)
+    grid = first.subgrid((count, *stack.shape_yx), 0, (step_mm, 1, 1))
+    expected_mm = grid.points_mm(np.outer(range(count), (1, 0, 0)))
+    return grid if np.abs(positions_mm - expected_mm).max() <= 2 * SAME_POSITION_MM else None
+
+
+def read_stack(stack: DicomStack) -> Volume:
+    hu, padding_hu = _read_hu(stack)
+    if grid := regular_grid(stack):
+        return Volume(hu, grid)
+    from angioflow.ingest.straighten import straightened  # Its kernels take a while to load.
+
+    return straightened(hu, slice_grids(stack), padding_hu)
+
+
+def _read_hu(stack: DicomStack) -> tuple[Array, int | None]:
+    """The slices as they are, and the one value that declared padding has been given."""
+    whole = all(s.slope.is_integer() and s.intercept.is_integer() for s in stack.slices)
+    hu: Array = np.empty((len(stack.slices), *stack.shape_yx), np.int16 if whole else np.float32)
+    padding_hu = _padding_hu(stack.slices)
+    with Opener() as opener:
+        for in_file in grouped(enumerate(stack.slices), lambda pair: pair[1].file):
+            in_file.sort(key=lambda pair: pair[1].index)
+            slices = [each for _, each in in_file]
+            with opener.reading(slices[0].file) as stream:
+                for (z, each), stored in zip(in_file, _pixels(stream, slices), strict=True):
+                    plane = stored.astype(np.float32)
+                    if each.slope != 1:
+                        plane *= each.slope
+                    plane += each.intercept
+                    if each.padding:
+                        low, high = each.padding
+                        np.putmask(plane, (stored >= low) & (stored <= high), padding_hu or 0)
+                    if plane.min() < _INT16.min or plane.max() > _INT16.max:
+                        hu = hu.astype(np.float32, copy=False)
+                    hu[z] = plane
+    return hu, padding_hu
+
+
+def _padding_hu(slices: Sequence[DicomSlice]) -> int | None:
+    """The scanner's own value, unless that could be taken for a measurement."""
+    for each in slices:
+        if each.padding:
+            own_hu = round(each.padding[0] * each.slope + each.intercept)
+            return own_hu if _INT16.min <= own_hu <= _LOWEST_MEASURED_HU else _PADDING_HU
+    return None
+
+
+def _pixels(stream: BinaryIO, slices: Sequence[DicomSlice]) -> Iterator[Array]:
+    indices = [each.index for each in slices]
+    has_preamble = stream.read(132).endswith(b"DICM")
+    stream.seek(0)
+    header = pydicom.filereader.read_partial(stream, lambda *_: True, force=True)
+    syntax = header.file_meta.get("TransferSyntaxUID", ImplicitVRLittleEndian)
+    try:
+        decodable = get_decoder(syntax).is_available
+    except NotImplementedError:
+        decodable = False
+    if not decodable:
+        cause = (
+            f"Its pixels are stored as {syntax.name}, which can't be read. Export it uncompressed."
+        )
+        raise BadInputError(cause, source=str(slices[0].file), code="unreadable")
+    stream.seek(0)
+    if has_preamble and syntax != DeflatedExplicitVRLittleEndian:
+        # Straight from the file, which may hold every time point.
+        return iter_pixels(stream, indices=indices)
+    dataset = pydicom.dcmread(stream, force=True)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return iter_pixels(dataset, indices=indices)

@@ -1,0 +1,123 @@
+"""Choose the scan to use among the series of one DICOM study."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from angioflow.ingest.dicom_headers import Series
+from angioflow.ingest.scan import MIN_FRAMES, Wanted
+from angioflow.ingest.time_points import Stack, Timeline, grouped, repeats_a_time, timeline
+from angioflow.records.errors import BadInputError
+
+# Series further apart than this are separate injections.
+_MAX_PAUSE_S = 60
+_SAME_THICKNESS_RATIO = 1.1
+_WAYS_TO_TELL_APART: list[Callable[[Stack], Hashable]] = [
+    lambda stack: re.sub(r"[\d.]+", "", stack.series.description),
+    lambda stack: stack.series.uid,
+]
+
+
+def choose(stacks: Sequence[Stack], wanted: Wanted) -> tuple[Timeline, list[Stack]]:
+    """The scan, and its subtractions where it is the paper's two or three phases."""
+    runs = [run for family in grouped(stacks, _family) for run in _runs(family)]
+    plain = [run for run in runs if not run.stacks[0].recon.subtracted]
+    subtracted = [run for run in runs if run not in plain]
+    dynamic = [run for run in plain if len(run.stacks) >= MIN_FRAMES or _partner(run, subtracted)]
+    if wanted != "single" and dynamic:
+        chosen = _best(dynamic)
+        return chosen, _partner(chosen, subtracted)
+    if wanted == "dynamic" or not plain:
+        cause = (
+            f"It has no dynamic series of {MIN_FRAMES} or more time points, nor two phases with "
+            f"their subtractions. It has {'; '.join(described(run.stacks) for run in runs)}."
+        )
+        raise BadInputError(
+            cause + " For a single scan use `segment`." * bool(plain), code="frame_count"
+        )
+    scans = [Timeline([stack], "", [0.0]) for run in plain for stack in run.stacks]
+    return _best([scan for scan in scans if scan.stacks[0].planes[0].contrast] or scans), []
+
+
+def numbers_of(series: Iterable[Series]) -> str:
+    """Such as `2,4-22`."""
+    numbers = sorted({each.number or 0 for each in series})
+    spans = [[n for _, n in span] for _, span in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+
+
+def described(stacks: Sequence[Stack]) -> str:
+    first = stacks[0]
+    volumes = f"{len(stacks)} time points" if stacks[1:] else "one volume"
+    return (
+        f"series {numbers_of(stack.series for stack in stacks)} ({volumes} of "
+        f"{len(first.planes)} slices, {first.thickness_mm:.3g} mm thick"
+        f"{', subtracted' if first.recon.subtracted else ''})"
+    )
+
+
+def why_not(others: Sequence[Stack], chosen: Stack) -> str:
+    other = others[0]
+    if other.recon.subtracted:
+        return "the scanner's subtraction, which is not needed here"
+    if _is_axial(chosen) and not _is_axial(other):
+        return "a reformat in another plane"
+    if other.thickness_mm > _SAME_THICKNESS_RATIO * chosen.thickness_mm:
+        return "thicker slices"
+    return "derived images" if other.recon.derived else "no part of the scan that was chosen"
+
+
+def _family(stack: Stack) -> Hashable:
+    return stack.recon, round(stack.planes[0].thickness_mm or min(stack.gaps_mm), 1)
+
+
+def _runs(stacks: list[Stack], depth: int = 0) -> list[Timeline]:
+    """Each pass of contrast among stacks that were reconstructed alike."""
+    line = None if repeats_a_time(stacks) else timeline(stacks)
+    if line is None and depth < len(_WAYS_TO_TELL_APART):
+        groups = grouped(stacks, _WAYS_TO_TELL_APART[depth])
+        return [run for group in groups for run in _runs(group, depth + 1)]
+    if line is None:
+        fault = "No tag tells the order of its time points."
+        return [Timeline([replace(s, fault=s.fault or fault) for s in stacks], "", None)]
+    for n, time_s in enumerate(line.times_s or []):
+        if line.times_s and n and time_s - line.times_s[n - 1] > _MAX_PAUSE_S:
+            before, after = line.stacks[:n], line.stacks[n:]
+            if before[-1].series != after[0].series:
+                return _runs(before, depth) + _runs(after, depth)
+    return [line]
+
+
+def _partner(run: Timeline, subtracted: list[Timeline]) -> list[Stack]:
+    def fits(other: Timeline) -> bool:
+        a, b = other.stacks[0], run.stacks[0]
+        same_grid = (a.recon.shape_yx, a.recon.facing) == (b.recon.shape_yx, b.recon.facing)
+        as_thin = a.thickness_mm <= _SAME_THICKNESS_RATIO * b.thickness_mm
+        return same_grid and as_thin and len(other.stacks) == len(run.stacks)
+
+    partners = list(filter(fits, subtracted)) if 2 <= len(run.stacks) <= MIN_FRAMES else []
+    return _best(partners).stacks if partners else []
+
+
+def _is_axial(stack: Stack) -> bool:
+    return max(abs(stack.recon.facing[2]), abs(stack.recon.facing[5])) < 0.7
+
+
+def _best(runs: list[Timeline]) -> Timeline:
+    """Axial, then the thinnest, then as the scanner made it."""
+    runs = [run for run in runs if _is_axial(run.stacks[0])] or runs
+    limit_mm = _SAME_THICKNESS_RATIO * min(run.stacks[0].thickness_mm for run in runs)
+    runs = [run for run in runs if run.stacks[0].thickness_mm <= limit_mm]
+    runs = [run for run in runs if not run.stacks[0].recon.derived] or runs
+    if len(runs) == 1:
+        return runs[0]
+    by_series = grouped(runs, lambda run: numbers_of(stack.series for stack in run.stacks))
+    choices = [[stack for run in same for stack in run.stacks] for same in by_series]
+    listed = "; ".join(f"{described(c)} {c[0].series.description!r}" for c in choices)
+    example = numbers_of(stack.series for stack in choices[0])
+    if len(choices) == 1 and len(runs[0].stacks) == 1:
+        fix = "It takes a single scan; for a dynamic study use `annotate`."
+    else:
+        fix = f"Choose one by ending the source with, say, #series={example}"
+    raise BadInputError(f"More than one scan would do: {listed}. {fix}", code="ambiguous")
