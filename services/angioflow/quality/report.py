@@ -107,7 +107,8 @@ def _facts(
         ("dropped frames", ", ".join(dropped) or "none"),
         ("voxel", f"{voxel} mm"),
         ("arteries told from veins by", _METHODS[separation.method]),
-        ("noise after separation", f"{separation.noise_hu:.1f} HU"),
+        ("noise in the artery volume", f"{separation.artery_noise_hu:.1f} HU"),
+        ("noise in the vein volume", f"{separation.vein_noise_hu:.1f} HU"),
         ("vessel voxels left unsure", f"{tracing.unsure_vessel_share:.1%}"),
     ]
     return Section("Study", "Frames count from 0, in time order.", [table(("fact", "value"), rows)])

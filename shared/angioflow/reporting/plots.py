@@ -29,14 +29,14 @@ def line_plot(
     marks: Sequence[tuple[float, str]] = (),
 ) -> Markup:
     """The y axis includes 0. `marks` are vertical lines, each with a word."""
-    x_ticks = _ticks(x)
-    y_ticks = _ticks([0, *(value for s in series for value in s.values if value is not None)])
+    x_ticks = round_ticks(x)
+    y_ticks = round_ticks([0, *(value for s in series for value in s.values if value is not None)])
 
     def across(value: float) -> float:
-        return _scaled(value, x_ticks, _LEFT, _RIGHT)
+        return scaled(value, x_ticks, _LEFT, _RIGHT)
 
     def up(value: float) -> float:
-        return _scaled(value, y_ticks, _BOTTOM, _TOP)
+        return scaled(value, y_ticks, _BOTTOM, _TOP)
 
     def stretches(one: Series) -> list[list[tuple[float, float]]]:
         points = [
@@ -56,7 +56,7 @@ def line_plot(
     )
 
 
-def _ticks(values: Sequence[float]) -> list[float]:
+def round_ticks(values: Sequence[float]) -> list[float]:
     """Round numbers that span the values."""
     low, high = min(values), max(max(values), min(values) + 1e-2)
     power = 10.0 ** math.floor(math.log10((high - low) / 7))
@@ -65,5 +65,5 @@ def _ticks(values: Sequence[float]) -> list[float]:
     return [n * step for n in range(math.floor(low / step + 0.1), math.ceil(high / step) + 1)]
 
 
-def _scaled(value: float, ticks: list[float], start: float, stop: float) -> float:
+def scaled(value: float, ticks: list[float], start: float, stop: float) -> float:
     return round(start + (stop - start) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)

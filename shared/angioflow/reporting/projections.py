@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from angioflow.imaging.volume import Array
 from angioflow.records.labels import LabelSet
-from angioflow.reporting.colours import UNSURE_COLOUR, colours_of, css
+from angioflow.reporting.colours import UNSURE_COLOUR, Colour, colours_of, css
 from angioflow.reporting.page import render
 from angioflow.vessels.graph import Branch
 from angioflow.vessels.voxels import VoxelSet
@@ -25,15 +25,18 @@ def projections(
     branches: Sequence[tuple[Branch, int]],
     command: str | None = None,
 ) -> Markup:
-    """`voxels` and `branches` go by label value. A chosen branch's number completes `command`."""
+    """`voxels` and `branches` go by label value, which is 0 for a branch that was dropped.
+
+    The page completes `command` with the number of the branch that the reader chooses.
+    """
     colours = colours_of(label_set)
-    layers = [
+    layers: list[tuple[int, str, str, Colour]] = [
         (structure.value, structure.name, structure.vessel or "vessel", colours[structure.value])
         for structure in label_set.structures
     ]
     sets = [voxels[value] for value, *_ in layers]
     if unsure:
-        layers.append((0, "unsure", "unsure", UNSURE_COLOUR))
+        layers.append((-1, "unsure", "unsure", UNSURE_COLOUR))
         sets.append(unsure)
     surfaces = [one[one.on_surface()].zyx for one in sets]
     step = 1

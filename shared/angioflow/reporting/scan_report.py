@@ -112,6 +112,7 @@ def _measurements(
             *(f"{x:.2f}" for x in (b.length_mm, b.radius_mm, b.tortuosity)),
         )
         for b, value in branches
+        if value
     ]
     columns = ("branch", "structure", "parent", "order", "length, mm", "radius, mm", "tortuosity")
     return [

@@ -78,8 +78,8 @@ def slice_figures(
         )
         picture = render(
             "slice.html",
-            image=_data_url(Image.fromarray(grey), "jpeg", quality=85),
-            overlay=_data_url(overlay, "png", compress_level=3),
+            image=data_url(Image.fromarray(grey), "jpeg", quality=85),
+            overlay=data_url(overlay, "png", compress_level=3),
             plane=plane,
         )
         caption = f"{plane.name}, {'xyz'[plane.normal]} = {position_mm:.0f} mm{remark}"
@@ -129,7 +129,7 @@ def _overlay(labels: Array, unsure: Array | None, colours: dict[int, Colour]) ->
     return Image.fromarray(rgba.view(np.uint8).reshape(*labels.shape, 4))
 
 
-def _data_url(image: Image.Image, kind: str, **options: int) -> str:
+def data_url(image: Image.Image, kind: str, **options: int) -> str:
     file = BytesIO()
     image.save(file, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

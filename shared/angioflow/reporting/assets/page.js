@@ -187,7 +187,7 @@ async function startProjections(root) {
   function choose(branch) {
     // A branch is listed after its parent.
     const numbers = new Set([branch?.number]);
-    chosen = branches.filter((b) => (b === branch || numbers.has(b.parent)) && numbers.add(b.number));
+    chosen = branches.filter((b) => (b === branch || numbers.has(b.parent)) && numbers.add(b.number) && b.value);
     output.textContent = hint;
     if (branch) {
       const name = layers.find(({ value }) => value === branch.value)?.name ?? "";
@@ -225,7 +225,7 @@ async function startProjections(root) {
     button.onclick = () => { yaw = Number(button.dataset.yaw); pitch = Number(button.dataset.pitch); redraw(); };
   }
   root.oninput = ({ target }) =>
-    (target.name === "branch" ? choose(branches.find(({ number }) => number === target.valueAsNumber)) : redraw());
+    (target.name === "branch" ? choose(branches.find(({ number, value }) => value && number === target.valueAsNumber)) : redraw());
   redraw();
 }
 

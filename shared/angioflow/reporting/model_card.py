@@ -1,0 +1,135 @@
+"""A model's card: what it learned from, how it was trained, and how it scores."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from angioflow.records.models import Epoch, Judgement, TrainedModel, Training
+from angioflow.records.scores import measure_name
+from angioflow.reporting.page import Section, banner, figure, table, write_page
+from angioflow.reporting.plots import Series, line_plot
+from angioflow.store import models
+from angioflow.store.workspace import Workspace
+
+_MAX_POINTS = 60
+_SCANS = {"all": "all", "arterial": "arterial phase", "venous": "venous phase"}
+_METRICS = {"dice": "Dice", "cldice": "clDice"}
+
+
+def publish_card(workspace: Workspace, model: TrainedModel) -> None:
+    """With the model's latest scores."""
+    judgement = models.latest_judgement(workspace, model.name)
+    sections = [_scores(judgement)] if judgement else []
+    if training := model.training:
+        sections += [
+            Section("Methods", methods_paragraph(model, training), []),
+            _data(training),
+            Section("Training", _curves_caption(training), loss_plots(training.history)),
+        ]
+    sections.append(Section("Settings", "", [table(["setting", "value"], _settings(model))]))
+    key = models.card_key(model.name)
+    top = _banner(model, judgement)
+    write_page(workspace.store.local_path(key), f"Model {model.name}", sections, top=top)
+    workspace.store.upload(key)
+
+
+def methods_paragraph(model: TrainedModel, training: Training) -> str:
+    studies = training.studies
+    kinds = " and ".join(sorted({study.labels.kind for study in studies}))
+    start = f"fine-tuned from the model {training.base}" if training.base else "trained"
+    return (
+        f"With angioflow {model.versions['angioflow']}, an nnU-Net (nnunetv2 "
+        f"{model.versions['nnunetv2']}) was {start} on "
+        f"{sum(len(study.frames) for study in studies)} scans of "
+        f"{len({study.patient for study in studies})} patients (fold {training.fold}), with "
+        f"{kinds} labels of {len(model.label_set.structures)} classes. Voxels marked unsure or "
+        f"outside the scanned volume were ignored. The network was a {training.method}. It was "
+        f"trained for {training.steps:,} steps, {'with' if model.mirror_axes else 'without'} "
+        "mirroring. Test set and folds were split by patient."
+    )
+
+
+def loss_plots(history: Sequence[Epoch]) -> list[Markup]:
+    if not history:
+        return []
+    shown = history[:: -(len(history) // _MAX_POINTS + 1)][::-1]
+    steps = [epoch.step for epoch in shown]
+    losses = [
+        Series("training", "#444444", [epoch.loss for epoch in shown]),
+        Series("validation", "#1a9850", [epoch.validation_loss for epoch in shown]),
+    ]
+    dice = [Series("validation", "#1a9850", [epoch.validation_dice for epoch in shown])]
+    return [
+        figure(line_plot(steps, losses, x_label="step", y_label="loss"), "At best -1."),
+        figure(line_plot(steps, dice, x_label="step", y_label="Dice"), "Mean over the classes."),
+    ]
+
+
+def _banner(model: TrainedModel, judgement: Judgement | None) -> Markup:
+    lines = []
+    if not model.patients_complete:
+        lines.append(
+            "These weights were trained elsewhere, in whole or in part. Whether they have seen a "
+            "test patient cannot be checked."
+        )
+    if judgement is None:
+        return banner("Not scored yet", lines)
+    against = f" against {judgement.against}" if judgement.against else ""
+    headline = f"{'Passed' if judgement.better else 'Did not pass'} the promotion rule{against}"
+    tone = "pass" if judgement.better else "check"
+    return banner(headline, [*judgement.reasons, *lines], tone=tone)
+
+
+def _scores(judgement: Judgement) -> Section:
+    names = [judgement.model, *([judgement.against] if judgement.against else [])]
+    cells: dict[tuple[str, str, str], dict[str, str]] = {}
+    for score in judgement.scores:
+        interval = "" if score.low is None else f" ({score.low:.2f} to {score.high:.2f})"
+        row = (score.structure, _SCANS[score.scans], _METRICS[score.metric])
+        cells.setdefault(row, {})[score.model] = f"{score.value:.3f}{interval}"
+    rows = [[*row, *map(values.get, names)] for row, values in sorted(cells.items())]
+    caption = (
+        f"{measure_name(judgement.truth_kinds).capitalize()} against "
+        f"{' and '.join(judgement.truth_kinds)} labels of {judgement.patients} test patients "
+        f"(dataset {judgement.dataset}, snapshot {judgement.snapshot[:12]}), with 95% intervals. "
+        "A class is hard to see outside its own phase."
+    )
+    return Section("Scores", caption, [table(["class", "scans", "metric", *names], rows)])
+
+
+def _data(training: Training) -> Section:
+    reasons = Counter(exclusion.reason for exclusion in training.exclusions)
+    rows = [
+        (s.study, s.patient, ", ".join(map(str, s.frames)), s.labels.kind, s.labels.sha256[:12])
+        for s in training.studies
+    ]
+    columns = ["study", "patient", "frames", "labels", "digest"]
+    parts = [table(columns, rows, folded_as=f"The {len(rows)} training studies")]
+    if reasons:
+        parts.insert(0, table(["left out because", "studies"], reasons.most_common()))
+    caption = f"Dataset {training.dataset}; {len(training.exclusions)} studies were left out."
+    return Section("Data", caption, parts)
+
+
+def _curves_caption(training: Training) -> str:
+    whose = "training patients" if training.fold == "all" else f"fold {training.fold}"
+    return " ".join(
+        [f"Validation is on patches of {whose}, and is no test score.", *training.notes]
+    )
+
+
+def _settings(model: TrainedModel) -> list[tuple[str, object]]:
+    rows: list[tuple[str, object]] = [
+        ("made", f"{model.created:%Y-%m-%d %H:%M} UTC"),
+        ("labels", ", ".join(f"{s.value} {s.name}" for s in model.label_set.structures)),
+        ("orientation", model.orientation),
+        ("weights", ", ".join(model.weights)),
+    ]
+    if training := model.training:
+        rows += [
+            ("preset", training.preset),
+            ("seed", training.seed),
+            ("training time", f"{training.minutes:.1f} minutes ({training.device})"),
+        ]
+    return [*rows, *model.versions.items()]

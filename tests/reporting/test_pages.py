@@ -1,0 +1,201 @@
+"""Reports as Chromium shows them."""
+
+import shutil
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from angioflow.imaging.volume import Grid, Volume
+from angioflow.records.labels import ARTERY_VEIN, LabelSet, Structure
+from angioflow.reporting import projections
+from angioflow.reporting.page import Section, write_page
+from angioflow.reporting.plots import Series, line_plot
+from angioflow.reporting.scan_report import branches_of, label_sections, write_scan_report
+from angioflow.vessels.graph import forests_of
+from tests.phantoms import stored_as
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a page; the test fails if that raises an error or loads anything else."""
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 1000}), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
+
+    def open_(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield open_
+    page.close()
+    assert not faults
+
+
+def lopsided():
+    """A forked artery at the patient's left, front and top; a vein at the right, back and foot."""
+    labels = np.zeros((50, 60, 70), np.uint8)
+    labels[10:46, 12:17, 52:57] = labels[30:34, 13:17, 38:52] = 1
+    labels[2:36, 44:49, 12:17] = 2
+    grid = Grid.axial(labels.shape, (1.2, 1.0, 0.9), (-100, 30, 500))
+    return Volume((labels == 1).astype(np.int16) * 400, grid), Volume(labels, grid)
+
+
+def report(path, image, labels, label_set=ARTERY_VEIN, **texts):
+    forests = forests_of(labels, label_set)
+    texts = {"title": "scan"} | texts
+    write_scan_report(
+        path, image=image, labels=labels, label_set=label_set, forests=forests, **texts
+    )
+    return path
+
+
+def colours(view):
+    """Masks of what a reader sees as red, blue, yellow and white."""
+    for projection in view.page.locator(".projections").all():
+        view.page.wait_for_function("e => e.ariaBusy === 'false'", arg=projection.element_handle())
+    r, g, b = np.array(Image.open(BytesIO(view.screenshot())).convert("RGB"), int).transpose(
+        2, 0, 1
+    )
+    inner = np.pad(np.ones(np.subtract(r.shape, 56), bool), 28)
+    masks = {
+        "red": (r > g + 60) & (r > b + 60),
+        "blue": b > r + 60,
+        "yellow": (r > b + 80) & (g > b + 80),
+        "white": np.minimum(r, b) > 170,
+    }
+    return {name: mask & inner for name, mask in masks.items()}
+
+
+def letters_beside(view, mask):
+    """The side marks nearest to a mask, across and then down."""
+    y, x = np.argwhere(mask).mean(axis=0) / mask.shape
+    sides = ("right" if x > 0.5 else "left", "bottom" if y > 0.5 else "top")
+    return "".join(view.locator(f"b.{side}").inner_text() for side in sides)
+
+
+@pytest.mark.parametrize(
+    ("order", "flips"),
+    [
+        ((0, 1, 2), (0, 0, 0)),
+        ((0, 1, 2), (0, 1, 1)),
+        ((2, 0, 1), (1, 0, 1)),
+        ((1, 0, 2), (1, 1, 0)),
+    ],
+)
+def test_sides_are_marked_right_however_the_files_store_them(show, tmp_path, order, flips):
+    image, labels = lopsided()
+    page = show(
+        report(
+            tmp_path / "r.html",
+            stored_as(image, order, flips),
+            stored_as(labels, order, flips[::-1]),
+        )
+    )
+    axial, coronal = page.locator(".slice").nth(3), page.locator(".slice").nth(6)
+    seen = colours(axial)
+    assert axial.locator("b.right").inner_text() == "L"
+    assert letters_beside(axial, seen["red"]) == letters_beside(axial, seen["white"]) == "LA"
+    assert letters_beside(axial, seen["blue"]) == "RP"
+    assert letters_beside(coronal, colours(coronal)["red"]) == "LS"
+    main = page.locator(".view.main")
+    assert letters_beside(main, colours(main)["red"]) == "LS"
+
+
+def test_projections_turn_and_their_marks_follow(show, tmp_path):
+    page = show(report(tmp_path / "r.html", *lopsided()))
+    main = page.locator(".view.main")
+    views = {"left": "ASP", "back": "LSR", "right": "ASA", "above": "LAR", "below": "LAL"}
+    for button, letters in views.items():
+        page.get_by_role("button", name=button).click()
+        beside = letters_beside(main, colours(main)["red"])
+        assert beside + main.locator("b.right").inner_text() == letters
+    page.get_by_role("button", name="front").click()
+    page.mouse.move(200, 500)
+    page.mouse.down()
+    page.mouse.move(380, 500, steps=3)
+    page.mouse.up()
+    assert letters_beside(main, colours(main)["red"]) == "AS"
+    assert main.locator("b.right").inner_text() == "A"
+
+
+def test_a_click_names_the_branch_and_unsure_voxels_show(show, tmp_path):
+    image, labels = lopsided()
+    unsure = np.zeros(labels.grid.shape, bool)
+    unsure[38:46, 10:20, 50:60] = True
+    forests = forests_of(labels, ARTERY_VEIN)
+    sections = label_sections(
+        image,
+        labels,
+        ARTERY_VEIN,
+        branches_of(forests, ARTERY_VEIN),
+        unsure=Volume(unsure, labels.grid),
+        study="s-1",
+    )
+    write_page(tmp_path / "r.html", "study", sections)
+    page = show(tmp_path / "r.html")
+    main = page.locator(".view.main")
+    seen = colours(main)
+    y, x = np.median(np.argwhere(seen["blue"]), axis=0)
+    main.click(position={"x": x, "y": y})
+    number = forests["vein"].first_branch
+    assert page.locator("output code").inner_text() == f"angioflow review drop s-1 {number}"
+    page.fill("[name=branch]", "1")
+    assert "with 2 beyond it" in page.locator("output").inner_text()
+    assert letters_beside(main, seen["yellow"]) == "LS"
+    assert colours(page.locator("figure", has_text="most unsure").first)["yellow"].any()
+    page.uncheck("[name=unsure]")
+    page.uncheck("[name=vein]")
+    page.fill("[name=branch]", "")
+    assert [name for name, mask in colours(main).items() if mask.sum() > 500] == ["red"]
+
+
+def test_merged_voxels_stay_in_place(show, tmp_path, monkeypatch):
+    whole = colours(show(report(tmp_path / "a.html", *lopsided())).locator(".view.main"))
+    monkeypatch.setattr(projections, "_MAX_POINTS", 600)
+    merged = colours(show(report(tmp_path / "b.html", *lopsided())).locator(".view.main"))
+    assert (tmp_path / "a.html").read_text() != (tmp_path / "b.html").read_text()
+    assert merged["red"][whole["red"]].mean() > 0.85
+
+
+def test_users_text_stays_text(show, tmp_path):
+    text = '</script><b id="planted">é & "x"</b>{{ 7 * 7 }}'
+    label_set = LabelSet(
+        name=text, structures=[Structure(value=v, name=text + "ab"[v - 1]) for v in (1, 2)]
+    )
+    page = show(report(tmp_path / "r.html", *lopsided(), label_set, title=text, notes=[text]))
+    colours(page.locator(".view.main"))
+    page.fill("[name=branch]", "1")
+    for selector in ("h1", ".banner", ".legend", "output", "td"):
+        assert text in page.locator(selector).first.inner_text()
+    assert page.locator("#planted").count() == 0
+
+
+def test_a_scan_without_labels_still_has_a_page(show, tmp_path):
+    image, labels = lopsided()
+    page = show(report(tmp_path / "r.html", image, Volume(0 * labels.voxels, labels.grid)))
+    assert "Nothing was labelled" in page.inner_text("body")
+    assert page.locator(".slice").count() == 9
+
+
+def test_a_plot_leaves_gaps_and_takes_flat_curves(show, tmp_path):
+    series = [Series("broken", "red", [0, 1, None, 3, 2]), Series("flat", "blue", [0] * 5)]
+    plots = [line_plot(range(5), some, x_label="x", y_label="y") for some in (series, series[1:])]
+    write_page(tmp_path / "r.html", "plots", [Section("", "", plots)])
+    page = show(tmp_path / "r.html")
+    assert page.locator("polyline[stroke=red]").count() == 2
+    heights = [float(dot.get_attribute("cy")) for dot in page.locator("g[fill=red] circle").all()]
+    assert np.argsort(heights).tolist() == [2, 3, 1, 0]
