@@ -129,7 +129,8 @@ class Phantom:
 def _frame_times_s(settings: PhantomSettings) -> list[float]:
     count = settings.frame_count
     spread = np.interp(np.linspace(0, 1, count), np.linspace(0, 1, len(_SCHEDULE_S)), _SCHEDULE_S)
-    return [round(float(t), 2) for t in settings.times_s or _SHORT_SCHEDULES_S.get(count, spread)]
+    times_s = settings.times_s or _SHORT_SCHEDULES_S.get(count) or spread.round(2).tolist()
+    return [float(time_s) for time_s in times_s]
 
 
 def _scanner_grid(settings: PhantomSettings) -> Grid:

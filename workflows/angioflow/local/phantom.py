@@ -1,12 +1,13 @@
 """`angioflow phantom`: a simulated cohort with its truth."""
 
-import csv
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from angioflow.local.folders import new_folder
 from angioflow.phantom.settings import PhantomSettings
 from angioflow.records.errors import BadInputError
+from angioflow.records.tables import write_table
 
 MAX_STUDIES = 1000
 
@@ -33,36 +34,40 @@ def phantom(
     The last `held_out` studies become the test set, and the manifest then gives only their truth,
     so that a model learns from automatic labels and is scored against true ones.
     """
-    from angioflow.phantom.files import write_frames, write_truth
-    from angioflow.phantom.simulation import Phantom
-
-    root, settings = Path(folder).absolute(), settings or PhantomSettings()
+    settings = settings or PhantomSettings()
     if not 1 <= studies <= MAX_STUDIES or not 0 <= held_out <= studies:
         raise BadInputError(
             f"{studies} studies with {held_out} held out were asked for. "
             f"Ask for 1 to {MAX_STUDIES} studies, and hold out at most that many."
         )
-    if root.exists() and (root.is_file() or any(root.iterdir())):
-        raise BadInputError("This is no empty folder. Name a new one.", source=folder)
-    written, rows = [], []
-    for index in range(studies):
-        seed = settings.seed + index
-        simulated, name = Phantom(settings.model_copy(update={"seed": seed})), f"phantom_{seed:03d}"
-        images = write_frames(simulated, root / "studies" / name)
-        truth, truth_frame = root / "labels" / f"{name}.nii.gz", simulated.arterial_frame
-        write_truth(simulated, truth, root / "truth" / name)
-        in_test_set = index >= studies - held_out
-        row = {"study": name if settings.two_phase else f"studies/{name}", "patient": name}
-        row["split"] = "test" if in_test_set else "train" if held_out else ""
-        if settings.two_phase:
-            row |= {column: path.relative_to(root).as_posix() for column, path in images.items()}
-        if in_test_set or not held_out:
-            row |= {"truth": truth.relative_to(root).as_posix(), "truth_frame": str(truth_frame)}
-        rows.append(row)
-        frames, manifest = list(images.values()), root / "manifest.csv"
-        written.append(PhantomStudy(name, frames, simulated.times_s, truth, truth_frame, manifest))
-    with manifest.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[-1]))
-        writer.writeheader()
-        writer.writerows(rows)
+    splits = ["train" if held_out else ""] * (studies - held_out) + ["test"] * held_out
+    with new_folder(folder) as root:
+        seeds = range(settings.seed, settings.seed + studies)
+        written = [_write(root, settings.model_copy(update={"seed": seed})) for seed in seeds]
+        rows = [
+            _row(study, split, two_phase=bool(settings.two_phase))
+            for study, split in zip(written, splits, strict=True)
+        ]
+        write_table(written[0].manifest, list(rows[-1]), rows)
     return written
+
+
+def _write(root: Path, settings: PhantomSettings) -> PhantomStudy:
+    from angioflow.phantom.files import write_frames, write_truth
+    from angioflow.phantom.simulation import Phantom
+
+    simulated, name = Phantom(settings), f"phantom_{settings.seed:03d}"
+    frames = list(write_frames(simulated, root / "studies" / name).values())
+    truth, manifest = root / "labels" / f"{name}.nii.gz", root / "manifest.csv"
+    write_truth(simulated, truth, root / "truth" / name)
+    return PhantomStudy(name, frames, simulated.times_s, truth, simulated.arterial_frame, manifest)
+
+
+def _row(study: PhantomStudy, split: str, *, two_phase: bool) -> dict[str, object]:
+    phases = {path.name.partition(".")[0]: path for path in study.frames}
+    paths = phases if two_phase else {"study": study.frames[0].parent}
+    row: dict[str, object] = {"patient": study.study, "split": split}
+    if split != "train":
+        paths["truth"], row["truth_frame"] = study.truth, study.truth_frame
+    root = study.manifest.parent
+    return {column: path.relative_to(root).as_posix() for column, path in paths.items()} | row

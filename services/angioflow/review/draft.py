@@ -1,0 +1,101 @@
+"""Labels while they are being edited."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from angioflow.imaging.volume import Array, Grid, Mask, Volume
+from angioflow.records.dataset import ignore_value
+from angioflow.records.errors import BadInputError
+from angioflow.records.labels import ARTERY_VEIN, LabelSet, Structure
+
+UNSURE = "unsure"
+_MAX_VALUE = 60_000
+
+
+def spelling(name: str) -> str:
+    """Equal for names that differ only in case, spacing or punctuation."""
+    return "".join(letter for letter in name.casefold() if letter.isalnum() or letter == "+")
+
+
+def with_unnamed(label_set: LabelSet) -> LabelSet:
+    """Adds plain `artery` and `vein`, so that naming some vessels loses none of the others."""
+    structures = list(label_set.structures)
+    names = [spelling(structure.name) for structure in structures]
+    if len({*names, UNSURE}) <= len(names) or ignore_value(label_set) > _MAX_VALUE:
+        raise BadInputError(
+            f"The label set needs names that differ in their letters, none of them {UNSURE}, "
+            f"and values below {_MAX_VALUE:,}."
+        )
+    for plain in ARTERY_VEIN.structures:
+        if plain.name not in names:
+            value = max(structure.value for structure in structures) + 1
+            structures.append(plain.model_copy(update={"value": value}))
+    return label_set.model_copy(update={"structures": structures})
+
+
+def value_type(label_set: LabelSet) -> np.dtype[np.generic]:
+    return np.min_scalar_type(ignore_value(label_set))
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    values: Array
+    unsure: Mask
+    grid: Grid
+    label_set: LabelSet
+
+    @property
+    def names(self) -> dict[int, str]:
+        """What each value of `painted` stands for."""
+        names = {structure.value: structure.name for structure in self.label_set.structures}
+        return names | {ignore_value(self.label_set): UNSURE}
+
+    def painted(self) -> Volume:
+        """One volume for a viewer, where unsure is a label above all others."""
+        values = self.values.astype(value_type(self.label_set))
+        values[self.unsure] = ignore_value(self.label_set)
+        return Volume(values, self.grid)
+
+    def repainted(self, painted: Array) -> "Draft":
+        """The reverse of `painted`. What is still unsure keeps the label that it had."""
+        unsure = painted == ignore_value(self.label_set)
+        return replace(self, values=np.where(unsure, self.values, painted), unsure=unsure)
+
+    def structure(self, name: str) -> Structure:
+        """By name, or by value."""
+        for structure in self.label_set.structures:
+            if spelling(name) in (spelling(structure.name), str(structure.value)):
+                return structure
+        known = ", ".join(structure.name for structure in self.label_set.structures)
+        raise BadInputError(
+            f"The label set has no structure {name!r}. Choose from {known}, or give --labels."
+        )
+
+    def in_label_set(self, label_set: LabelSet | None) -> "Draft":
+        """A structure keeps its name where it can, and else becomes a plain artery or vein."""
+        if label_set is None:
+            return self
+        target = with_unnamed(label_set)
+        by_name = {spelling(structure.name): structure.value for structure in target.structures}
+        table = np.zeros(ignore_value(self.label_set), value_type(target))
+        for old in self.label_set.structures:
+            table[old.value] = by_name.get(spelling(old.name)) or by_name.get(old.vessel or "", 0)
+            if not table[old.value] and (self.values == old.value).any():
+                raise BadInputError(f"{old.name!r} would be lost: the new label set lacks it.")
+        return replace(self, values=table[self.values], label_set=target)
+
+    def changed_voxels(self, other: "Draft") -> int:
+        return int(np.count_nonzero((self.values != other.values) | (self.unsure != other.unsure)))
+
+    def with_kinds_from(self, before: "Draft") -> "Draft":
+        """Where its name does not tell, a structure is an artery if it was named out of one."""
+        kinds = {structure.value: structure.vessel for structure in before.label_set.structures}
+        structures = []
+        for structure in self.label_set.structures:
+            if not structure.vessel:
+                was = before.values[self.values == structure.value]
+                kind = kinds.get(int(np.bincount(was[was != 0], minlength=1).argmax()))
+                structure = structure.model_copy(update={"vessel": kind})
+            structures.append(structure)
+        return replace(self, label_set=self.label_set.model_copy(update={"structures": structures}))

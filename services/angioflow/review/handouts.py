@@ -1,0 +1,45 @@
+"""What leaves the workspace: a folder to edit in a viewer, and a folder to score against."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from angioflow.imaging.ct import AIR_HU, NO_DATA
+from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.volume import Mask, Volume
+from angioflow.records.dataset import label_names
+from angioflow.records.labels import LabelSet
+from angioflow.records.tables import write_table
+from angioflow.review.draft import Draft
+
+IMAGES, LABELS, DESCRIPTION, MANIFEST = "images", "labels", "dataset.json", "manifest.csv"
+
+
+def write_phase(path: Path, scan: Volume) -> Mask:
+    """Writes air where the scan has no data, and returns where that is."""
+    lacking: Mask = scan.voxels == NO_DATA
+    scan.voxels[lacking] = AIR_HU
+    write_nifti(path, scan)
+    return lacking
+
+
+def write_cases(folder: Path, draft: Draft, scans: Iterable[tuple[str, Volume]]) -> None:
+    """Each scan with a copy of the truth. What any of them lacks is ignored in all."""
+    for name in (IMAGES, LABELS):
+        (folder / name).mkdir(exist_ok=True)
+    ignored, truths = draft.unsure.copy(), []
+    for case, scan in scans:
+        np.logical_or(ignored, write_phase(folder / IMAGES / f"{case}.nii.gz", scan), out=ignored)
+        truths.append(folder / LABELS / f"{case}.nii.gz")
+    write_nifti(truths[0], replace(draft, unsure=ignored).painted())
+    for truth in truths[1:]:
+        shutil.copyfile(truths[0], truth)
+
+
+def write_index(folder: Path, label_set: LabelSet, cases: list[Mapping[str, object]]) -> None:
+    (folder / DESCRIPTION).write_text(json.dumps({"labels": label_names(label_set)}, indent=1))
+    write_table(folder / MANIFEST, list(cases[0]), cases)

@@ -1,0 +1,99 @@
+"""Read a study's labels from the workspace, and keep what a person makes of them.
+
+Unlike other stages this has no fingerprint: a decision is an event, and is never skipped.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from angioflow.imaging.ct import NO_DATA, read_ct
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import read_grid, write_nifti
+from angioflow.imaging.resample import resample, resample_labels
+from angioflow.imaging.volume import Floats, Volume
+from angioflow.records.labels import LabelVersion
+from angioflow.records.review import Correction
+from angioflow.reporting.page import banner, write_page
+from angioflow.reporting.scan_report import label_sections
+from angioflow.review.branches import BranchMap
+from angioflow.review.draft import Draft, value_type
+from angioflow.stage.runner import Attempt
+from angioflow.stage.threads import in_threads
+from angioflow.store.studies import StudyState
+from angioflow.store.workspace import Workspace
+from angioflow.vessels.swc import read_swc
+
+
+class StudyFiles:
+    """Everything here lies on the grid of the frame that the study's current labels are on."""
+
+    def __init__(self, workspace: Workspace, state: StudyState) -> None:
+        self._fetch, self._state = workspace.fetch, state
+        self._annotation, self._version = state.annotation, state.labels
+        self._grid = read_grid(
+            self._fetch(state.annotation.ingest.frames[state.labels.frame].image)
+        )
+
+    def draft(self) -> Draft:
+        version = self._version
+        values = resample_labels(read_volume(self._fetch(version.labels)), self._grid).voxels
+        unsure = np.zeros(values.shape, bool)
+        if version.unsure:
+            unsure = (
+                resample_labels(read_volume(self._fetch(version.unsure)), self._grid).voxels != 0
+            )
+        values = values.astype(value_type(version.label_set), copy=False)
+        return Draft(values, unsure, self._grid, version.label_set)
+
+    @cached_property
+    def branches(self) -> BranchMap:
+        tracing = self._annotation.tracing
+        return BranchMap.of(
+            read_volume(self._fetch(tracing.labels.labels)),
+            tracing.labels.label_set,
+            {name: read_swc(self._fetch(swc)) for name, swc in tracing.swc.items()},
+            np.linalg.inv(self._to_frame(tracing.labels.frame)),
+        )
+
+    def registered(self, frames: Sequence[int]) -> Iterator[Volume]:
+        """In HU, with NO_DATA where a frame has none."""
+
+        def register(frame: int) -> Volume:
+            image = read_ct(self._fetch(self._annotation.ingest.frames[frame].image))
+            return resample(image, self._grid, self._to_frame(frame), fill=NO_DATA)
+
+        return in_threads(register, frames)
+
+    def keep(self, draft: Draft, change: str, attempt: Attempt) -> Correction:
+        """Store the draft and its page. They count for nothing until an event names them."""
+        labels, unsure = Volume(draft.values, self._grid), Volume(draft.unsure, self._grid)
+        write_nifti(attempt.path("labels.nii.gz"), labels)
+        write_nifti(attempt.path("unsure.nii.gz"), unsure)
+        study = self._state.study
+        image = read_volume(self._fetch(self._annotation.ingest.frames[self._version.frame].image))
+        branches = self.branches.labelled(draft)
+        sections = label_sections(
+            image, labels, draft.label_set, branches, unsure=unsure, study=study
+        )
+        notes = [
+            f"Before any correction: {finding.message}" for finding in self._annotation.findings
+        ]
+        notes.append("Branch numbers and lengths are those of the automatic tracing.")
+        top = banner(f"Corrected: {change}.", notes)
+        write_page(attempt.path("report.html"), f"Study {study}", sections, top=top)
+        version = LabelVersion(
+            kind="corrected",
+            frame=self._version.frame,
+            label_set=draft.label_set,
+            labels=attempt.keep("labels.nii.gz"),
+            unsure=attempt.keep("unsure.nii.gz"),
+        )
+        report = attempt.keep("report.html")
+        return Correction(labels=version, change=change, report=report, made_on=self._annotation)
+
+    def _to_frame(self, frame: int) -> Floats:
+        poses = self._annotation.registration.poses
+        to_reference = np.linalg.inv(poses[self._version.frame].matrix_lps)
+        return np.asarray(poses[frame].matrix_lps @ to_reference)

@@ -1,0 +1,143 @@
+"""Bring an edited file back onto a study's grid, and catch a file that is not what it seems."""
+
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+
+from angioflow.imaging.resample import resample_labels
+from angioflow.imaging.volume import SAME_PLACE_MM, Array, Grid, Mask, Volume, bounding_box
+from angioflow.records.errors import BadInputError
+from angioflow.review.draft import Draft, spelling, value_type
+from angioflow.review.viewers import EditedFile, Layer
+
+Outside = Literal["keep", "erase"]
+
+# Another patient's vessels, or this patient's mirrored, share far less than this.
+_MIN_OVERLAP = 0.5
+_NEARLY_ALL = 0.9
+
+
+def take_back(
+    draft: Draft, file: EditedFile, *, outside: Outside | None = None, force: bool = False
+) -> Draft:
+    """`outside` settles what a cropped file leaves out; `force` takes an implausible file."""
+    try:
+        before = draft.painted().voxels
+        grid = _with_lost_skew(file.layers[0].volume.grid, draft.grid)
+        layers = [Volume(_as_values(layer, draft), grid) for layer in file.layers]
+        after = _merged([resample_labels(layer, draft.grid).voxels for layer in layers], before)
+        covered = resample_labels(Volume(np.ones(grid.shape, bool), grid), draft.grid).voxels
+        left_out = (before != 0) & ~covered
+        if not force:
+            _require_same_vessels(before * covered, after, draft, named=bool(file.layers[0].names))
+        if left_out.any() and (outside or _why_cropped(file, after, covered, left_out)) == "keep":
+            after[left_out] = before[left_out]
+    except BadInputError as error:
+        error.source = file.path
+        raise
+    return draft.repainted(after)
+
+
+def _with_lost_skew(saved: Grid, own: Grid) -> Grid:
+    """ITK-SNAP squares the axes of a tilted scan in what it saves, and leaves the voxels alone."""
+    saved_axes, own_axes = (g.index_to_lps[:3, :3] / g.spacing_zyx_mm for g in (saved, own))
+    squared = (
+        saved.shape == own.shape
+        and np.allclose(saved.index_to_lps[:, 3], own.index_to_lps[:, 3], atol=SAME_PLACE_MM)
+        and np.allclose(saved_axes.T @ saved_axes, np.eye(3), atol=1e-4)
+        and not np.allclose(own_axes.T @ own_axes, np.eye(3), atol=1e-4)
+        and (saved_axes * own_axes).sum(axis=0).min() > 0.8
+    )
+    return own if squared else saved
+
+
+def _as_values(layer: Layer, draft: Draft) -> Array:
+    """Names decide where there are any, since Slicer numbers segments as it likes."""
+    voxels, by_name = layer.volume.voxels, {spelling(n): v for v, n in draft.names.items()}
+    flat = np.flatnonzero(voxels != 0)
+    found, which = np.unique(voxels.flat[flat], return_inverse=True)
+    meanings = []
+    for value in found.tolist():
+        name = (draft.names if layer.names is None else layer.names).get(value)
+        if name is None or spelling(name) not in by_name:
+            what = f"the value {value:g}" if name is None else f"the segment {name!r}"
+            known = ", ".join(f"{v} {n}" for v, n in draft.names.items())
+            raise BadInputError(
+                f"It holds {what}, but the labels are {known}. "
+                "Mend that in the viewer, or give the file's label set with --labels.",
+                code="labels",
+            )
+        meanings.append(by_name[spelling(name)])
+    values = np.zeros(voxels.shape, value_type(draft.label_set))
+    values.flat[flat] = np.array(meanings, values.dtype)[which]
+    return values
+
+
+def _merged(layers: list[Array], before: Array) -> Array:
+    """Where segments overlap, the one that was painted over the old one wins."""
+    merged = layers[0]
+    for layer in layers[1:]:
+        is_free = (merged == 0) | (merged == before)
+        is_new = (layer != 0) & (layer != before)
+        if clashes := np.count_nonzero(is_new & ~is_free & (layer != merged)):
+            cause = f"{clashes:,} voxels were painted in two segments. Leave each in one."
+            raise BadInputError(cause, code="labels")
+        merged = np.where(is_new | (merged == 0), layer, merged)
+    return merged
+
+
+def _require_same_vessels(before: Array, after: Array, draft: Draft, *, named: bool) -> None:
+    flat = np.flatnonzero((before != 0) | (after != 0))
+    old, new = before.flat[flat], after.flat[flat]
+    smaller = min(int(np.count_nonzero(values)) for values in (old, new))
+    overlap = np.count_nonzero((old != 0) & (new != 0)) / max(smaller, 1)
+    fates = {value: Counter(new[old == value].tolist()) for value in draft.names}
+    moved = {
+        draft.names[value]: fate.most_common(1)[0][0]
+        for value, fate in fates.items()
+        if fate and fate.most_common(1)[0][1] > _NEARLY_ALL * fate.total()
+    }
+    renamed = [
+        f"{a} is now {draft.names[b]}" for a, b in moved.items() if b and draft.names[b] != a
+    ]
+    if not new.any():
+        cause = "It has no label inside this study's volume."
+    elif overlap < _MIN_OVERLAP and old.any():
+        cause = (
+            f"Only {overlap:.0%} of its labels lie on this study's. "
+            "It may be another study's, or saved without its geometry."
+        )
+    elif len(renamed) > 1 and not named:
+        cause = f"Its values seem renumbered: {', '.join(renamed)}. A .seg.nrrd keeps the names."
+    elif lost := [kind for kind in ("artery", "vein") if moved.get(kind) == 0]:
+        cause = f"Nearly every {lost[0]} is gone from it, and a model would learn that."
+    else:
+        return
+    raise BadInputError(f"{cause} If it is right as it is, add --force.", code="labels")
+
+
+def _why_cropped(file: EditedFile, after: Array, covered: Mask, left_out: Mask) -> Outside:
+    """Slicer crops a file to what is labelled, so that what lies outside was erased.
+
+    A person may also have cropped the volume to work on a part of it. That crop leaves empty
+    margins, or cuts through vessels.
+    """
+    if file.edited_shape and sorted(file.edited_shape) == sorted(after.shape):
+        return "erase"
+    held, labelled = bounding_box(covered), bounding_box(after)
+    tight = all(
+        a.start + 1 >= b.start and a.stop - 1 <= b.stop for a, b in zip(held, labelled, strict=True)
+    )
+    inside = after != 0
+    cuts = any(
+        (a[1:] & b[:-1]).any() or (a[:-1] & b[1:]).any()
+        for a, b in ((inside.swapaxes(0, n), left_out.swapaxes(0, n)) for n in range(3))
+    )
+    if tight and not cuts:
+        return "erase"
+    raise BadInputError(
+        f"It is cropped, and {np.count_nonzero(left_out):,} labelled voxels lie outside it. Add "
+        "--outside keep if you worked on this part only, or --outside erase if you erased them.",
+        code="cropped",
+    )

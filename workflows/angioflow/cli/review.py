@@ -1,0 +1,191 @@
+"""`angioflow review`. The imaging libraries load only for the subcommands that touch voxels."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from angioflow.cli.output import print_result
+from angioflow.local import review
+
+_STUDY_HELP = "A study's id, the start of it, or the path or name of its source."
+Study = Annotated[str, Parameter(help=_STUDY_HELP)]
+Studies = Annotated[tuple[str, ...], Parameter(help=_STUDY_HELP)]
+Branches = Annotated[list[int], Parameter(help="Branch numbers from the study's report.")]
+Author = Annotated[str | None, Parameter(help="Who decides; by default the login name.")]
+Only = Annotated[bool, Parameter(help="Leave the branches beyond these as they are.")]
+Labels = Annotated[
+    str | None,
+    Parameter(help="Another label set: dynavessel, topbrain, topcow, or a dataset.json."),
+]
+
+command = App(
+    name="review",
+    help="List, correct and accept labels.",
+    default_parameter=Parameter(negative=()),
+)
+
+
+@command.default
+@command.command(name="list")
+def list_studies(
+    *, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False
+) -> None:
+    """List the studies, worst first."""
+    studies = review.list_studies(workspace)
+    for study in studies:
+        _show(study, as_json)
+    if not as_json:
+        print(f"{len(studies)} annotated, {sum(study.accepted for study in studies)} accepted")
+
+
+@command.command
+def accept(
+    studies: Studies,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    author: Author = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Vouch for the studies' current labels."""
+    for study in review.accept(studies, workspace, author=author):
+        _show(study, as_json)
+
+
+@command.command
+def export(
+    study: Study,
+    /,
+    *,
+    to: Annotated[Path | None, Parameter(help="A new folder; by default review-STUDY.")] = None,
+    labels: Labels = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write images and labels for 3D Slicer and ITK-SNAP."""
+    from angioflow.local.corrections import export_for_viewers
+
+    done = export_for_viewers(study, workspace, to, labels=labels)
+    back = ["angioflow", "review", "import", done.study, "FILE", "-o", workspace]
+    then = shlex.join(back + (["--labels", labels] if labels else []))
+    print_result(asdict(done) | {"then": then}, as_json=as_json)
+
+
+@command.command(name="import")
+def import_(
+    study: Study,
+    file: Path,
+    /,
+    *,
+    labels: Labels = None,
+    outside: Literal["keep", "erase"] | None = None,
+    force: bool = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    author: Author = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take back an edited label map as a correction.
+
+    Parameters
+    ----------
+    file
+        A .seg.nrrd, or a label map in NIfTI, NRRD or MHA.
+    outside
+        What becomes of labels outside a cropped file, where the file does not tell.
+    force
+        Take a file that looks like another study's, renumbered, or half empty.
+    """
+    from angioflow.local.corrections import import_edited
+
+    done = import_edited(
+        study, file, workspace, labels=labels, outside=outside, force=force, author=author
+    )
+    _show(done, as_json)
+
+
+@command.command
+def drop(
+    study: Study,
+    branches: Branches,
+    /,
+    *,
+    only: Only = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    author: Author = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove branches and all beyond them."""
+    from angioflow.local import corrections
+
+    _show(corrections.drop(study, branches, workspace, only=only, author=author), as_json)
+
+
+@command.command
+def relabel(
+    study: Study,
+    branches: Branches,
+    /,
+    *,
+    structure: Annotated[str, Parameter(name="--as", help="A structure, such as vein or L-M1.")],
+    labels: Labels = None,
+    only: Only = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    author: Author = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give branches and all beyond them another label."""
+    from angioflow.local import corrections
+
+    done = corrections.relabel(
+        study, branches, structure, workspace, labels=labels, only=only, author=author
+    )
+    _show(done, as_json)
+
+
+@command.command
+def undo(
+    study: Study,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    author: Author = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take back the last correction or acceptance."""
+    _show(review.undo(study, workspace, author=author), as_json)
+
+
+@command.command
+def history(
+    study: Study, /, *, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False
+) -> None:
+    """List a study's decisions, with their authors and times."""
+    for decided in review.history(study, workspace):
+        print_result(asdict(decided), as_json=as_json)
+
+
+@command.command
+def truth(
+    studies: Studies = (),
+    /,
+    *,
+    to: Annotated[Path, Parameter(help="A new folder.")],
+    labels: Labels = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write reviewed labels with every registered phase, for `evaluate`."""
+    from angioflow.local.corrections import export_truth
+
+    done = export_truth(studies, workspace, to, labels=labels)
+    score = ["angioflow", "evaluate", "PREDICTIONS", done.truth, "--labels", done.labels]
+    score += ["--images", done.images, "--manifest", done.manifest]
+    print_result(asdict(done) | {"then": shlex.join(map(str, score))}, as_json=as_json)
+
+
+def _show(study: review.Reviewed, as_json: bool) -> None:
+    print_result(asdict(study), as_json=as_json)

@@ -1,0 +1,174 @@
+"""`angioflow review`: list studies, and accept, undo and look up decisions.
+
+A study is named by its id, the start of its id, or the path or name of its source.
+"""
+
+import getpass
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from angioflow.local.identity import Identity
+from angioflow.records.errors import BadInputError
+from angioflow.records.review import Acceptance, Correction, Decision, Undoing
+from angioflow.store import layout
+from angioflow.store.events import Event
+from angioflow.store.studies import StudyState, annotated_studies, review_log, standing, study_state
+from angioflow.store.workspace import Workspace
+
+Location = str | PathLike[str]
+
+_WORST_FIRST = ("fail", "check", "pass")
+_SHORTEST_ID = len("s-0000")
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A study as it now stands."""
+
+    study: str
+    source: str | None
+    verdict: str
+    """Of the automatic labels."""
+    reasons: list[str]
+    kind: str
+    accepted: bool
+    labels: str
+    report: str
+    change: str | None = None
+
+
+@dataclass(frozen=True)
+class Decided:
+    time: str
+    author: str
+    change: str
+    undone: bool
+    labels: str | None
+
+
+class Desk:
+    """A workspace, and who is reviewing it."""
+
+    def __init__(self, location: Location, author: str | None = None) -> None:
+        self.workspace = Workspace.open(location, create=False)
+        self._author = author
+        try:
+            self._identity: Identity | None = Identity.of(self.workspace)
+        except BadInputError:
+            # A colleague without the key can review too, by id.
+            self._identity = None
+
+    def source(self, study: str) -> str | None:
+        row = self._identity and self._identity.row(study)
+        return row.scan.shown_as if row else None
+
+    def find(self, name: Location) -> StudyState:
+        studies, name = self.workspace.store.children(layout.STUDIES), str(name)
+        found = [s for s in studies if len(name) >= _SHORTEST_ID and s.startswith(name.lower())]
+        found = found or [study for study in studies if _is_called(self.source(study), name)]
+        states = [state for study in found if (state := study_state(self.workspace, study))]
+        if len(states) == 1:
+            return states[0]
+        choices = ", ".join(f"{state.study} ({self.source(state.study)})" for state in states)
+        cause = "No annotated study has this id or source. `angioflow review` lists them."
+        raise BadInputError(
+            f"This could be {choices}. Give the id." if states else cause, source=name
+        )
+
+    def decide(self, study: str, action: Correction | Acceptance | Undoing) -> None:
+        try:
+            author = self._author or getpass.getuser()
+        except (KeyError, OSError) as error:
+            raise BadInputError("This account has no name. Give --author.") from error
+        review_log(self.workspace, study).append(Decision(action=action), author=author)
+
+    def shown(self, state: StudyState, change: str | None = None) -> Reviewed:
+        return Reviewed(
+            study=state.study,
+            source=self.source(state.study),
+            verdict=state.annotation.verdict,
+            reasons=[finding.message for finding in state.annotation.findings],
+            kind=state.labels.kind,
+            accepted=state.accepted,
+            labels=self.workspace.locate(state.labels.labels),
+            report=self.workspace.locate(state.report),
+            change=change,
+        )
+
+
+def _is_called(source: str | None, name: str) -> bool:
+    if source is None:
+        return False
+    path = Path(source)
+    short_names = (source, path.name, path.name.partition(".")[0])
+    return name in short_names or path.resolve() == Path(name).expanduser().resolve()
+
+
+def list_studies(workspace: Location) -> list[Reviewed]:
+    """Worst first: by verdict, then by how many reasons, then by what is unsure. Accepted last."""
+
+    def rank(state: StudyState) -> tuple[bool, int, int, float]:
+        annotation = state.annotation
+        faults = sum(finding.verdict != "pass" for finding in annotation.findings)
+        unsure = annotation.tracing.unsure_vessel_share
+        return state.accepted, _WORST_FIRST.index(annotation.verdict), -faults, -unsure
+
+    desk = Desk(workspace)
+    return [desk.shown(state) for state in sorted(annotated_studies(desk.workspace), key=rank)]
+
+
+def accept(
+    studies: Sequence[Location], workspace: Location, *, author: str | None = None
+) -> list[Reviewed]:
+    """Vouch for each study's current labels. If one study can't be accepted, none is."""
+    desk = Desk(workspace, author)
+    states = {state.study: state for state in map(desk.find, studies)}
+    for study, state in states.items():
+        if state.annotation.verdict == "fail" and state.labels.kind == "automatic":
+            cause = "Its automatic labels failed their checks. Correct them first."
+            raise BadInputError(cause, source=desk.source(study) or study)
+    for study, state in states.items():
+        if not state.accepted:
+            desk.decide(study, Acceptance(labels=state.labels))
+    return [desk.shown(desk.find(study)) for study in states]
+
+
+def undo(study: Location, workspace: Location, *, author: str | None = None) -> Reviewed:
+    """Take back the last correction or acceptance that still stands. Its files stay."""
+    desk = Desk(workspace, author)
+    study_id = desk.find(study).study
+    events = standing(review_log(desk.workspace, study_id).history())
+    if not events:
+        raise BadInputError("It has no correction or acceptance to undo.", source=study)
+    desk.decide(study_id, Undoing(event=events[-1].id))
+    return desk.shown(desk.find(study_id), f"undone: {_in_words(events[-1])}")
+
+
+def history(study: Location, workspace: Location) -> list[Decided]:
+    """Oldest first."""
+    desk = Desk(workspace)
+    events = review_log(desk.workspace, desk.find(study).study).history()
+    kept = {event.id for event in standing(events)}
+    decided = []
+    for event in events:
+        action = event.decision.action
+        version = None if isinstance(action, Undoing) else action.labels
+        decided.append(
+            Decided(
+                time=event.time.isoformat(timespec="seconds"),
+                author=event.author,
+                change=_in_words(event),
+                undone=version is not None and event.id not in kept,
+                labels=desk.workspace.locate(version.labels) if version else None,
+            )
+        )
+    return decided
+
+
+def _in_words(event: Event[Decision]) -> str:
+    action = event.decision.action
+    if isinstance(action, Acceptance):
+        return f"accepted the {action.labels.kind} labels"
+    return action.change if isinstance(action, Correction) else "undid the last decision"
