@@ -15,8 +15,10 @@ class EvaluationSettings(Model):
     """Of distances, and of the tolerance."""
     tolerance: PositiveFloat = 1.0
     """Surface Dice counts a surface voxel that lies this near to the other surface."""
-    partial_truth: bool = False
-    """The truth leaves real vessels unlabelled, so a false positive may be none."""
+    missed_mm: PositiveFloat | None = None
+    """The distance to a structure that is absent: 90 with TopCoW's labels, otherwise 290."""
+    partial_truth: bool | None = None
+    """The truth leaves real vessels unlabelled, as TopCoW's is taken to do."""
     merge_sides: bool = False
     """Score the left and the right vessel of a name as one."""
 

@@ -2,15 +2,18 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from angioflow.records.base import Artifact, Model
 
-Setting = Literal["binary", "artery_vein", "named"]
+Setting = Literal["binary", "artery_vein", "named", "radius"]
 Phase = Literal["arterial", "venous"]
 Scans = Literal["all", "arterial", "venous", "not_early", "peak_arterial"]
 """The scans that a mean runs over."""
 TruthKind = Literal["automatic", "corrected", "supplied"]
-Caveat = Literal["partial_truth"]
+Caveat = Literal["partial_truth", "coarser_prediction"]
 """Why a score may gate nothing."""
+CAVEAT_MARKS: dict[Caveat | None, str] = {None: "", "partial_truth": "†", "coarser_prediction": "*"}
 
 
 class MeanScore(Model):
@@ -43,11 +46,12 @@ class Evaluation(Model):
     patients: list[str]
     truth_kinds: list[TruthKind]
     scores: list[MeanScore]
-    """The `binary` and `artery_vein` settings; `summary` has the named vessels too."""
+    """The `binary` and `artery_vein` settings; `summary` has the others too."""
     table: Artifact
     """CSV, one row for each model, case, structure and metric."""
     summary: Artifact
     report: Artifact
+    other_tables: list[Artifact] = Field(default_factory=list)
 
     @property
     def measure(self) -> str:

@@ -112,23 +112,20 @@ class Forest:
         return emerged
 
 
-def forest_of(mask: Volume, first_branch: int = 1) -> Forest:
-    """One tree for each connected piece, the longest first, rooted at its thick, low end."""
-    return _forest_of(VoxelSet.of(mask), first_branch)
-
-
 def forests_of(labels: Volume, label_set: LabelSet) -> Mapping[str, Forest]:
     """By structure name, with branch numbers that run on from one structure to the next."""
     voxels, values = nonzero_voxels(labels)
     forests, number = {}, 1
     for structure in label_set.structures:
-        forest = _forest_of(voxels[values == structure.value], number)
+        forest = forest_of(voxels[values == structure.value], number)
         forests[structure.name] = forest
         number = int(forest.branch.max(initial=number - 1)) + 1
     return forests
 
 
-def _forest_of(voxels: VoxelSet, first_branch: int) -> Forest:
+def forest_of(mask: Volume | VoxelSet, first_branch: int = 1) -> Forest:
+    """One tree for each connected piece, the longest first, rooted at its thick, low end."""
+    voxels = VoxelSet.of(mask) if isinstance(mask, Volume) else mask
     if not len(voxels):
         return Forest(np.empty((0, 3)), np.empty(0), np.empty(0, np.int64), first_branch)
     # Thinning would leave a shell round each speck of background inside a vessel.

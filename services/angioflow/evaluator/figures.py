@@ -1,0 +1,166 @@
+"""Box plots, scatter plots, and true, false and missed vessels in projection."""
+
+import colorsys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+from PIL import Image
+
+from angioflow.imaging.volume import Floats
+from angioflow.reporting.colours import Colour
+from angioflow.reporting.plots import round_ticks as ticks
+from angioflow.reporting.plots import scaled as scaled
+from angioflow.reporting.slices import Plane
+from angioflow.reporting.slices import data_url as data_url
+
+FALSE_COLOUR: Colour = (175, 175, 175)
+MISSED_COLOUR: Colour = (60, 220, 90)
+
+_WIDTH, _LABEL_WIDTH, _BOX_HEIGHT = 590, 170, 15
+_MAX_LABEL_LETTERS = 26
+_MAX_DOTS = 400
+_PIXELS = 400
+_FARTHEST_BRIGHTNESS = 0.45
+
+
+class Dot(NamedTuple):
+    value: float
+    case: str
+    colour: str
+
+
+@dataclass(frozen=True)
+class BoxRow:
+    label: str
+    boxes: Sequence[tuple[str, Sequence[Dot]]]
+    """A colour and the cases, for each model."""
+
+
+def hue(index: int) -> str:
+    """Colours that stay apart however many are asked for."""
+    rgb = colorsys.hsv_to_rgb((0.58 + 0.381966 * index) % 1, 0.8, 190)
+    return "#" + bytes(map(round, rgb)).hex()
+
+
+def legend(entries: Sequence[tuple[str, str]]) -> Markup:
+    entry = Markup('<span><i style="color: {1}">●</i> {0}</span> ')
+    return Markup('<p class="legend wide">{}</p>').format(
+        Markup().join(entry.format(*pair) for pair in entries)
+    )
+
+
+def box_plot(rows: Sequence[BoxRow], axis: str, *, share: bool) -> Markup:
+    """Quartiles, whiskers to the last case within 1.5 box widths, and the cases themselves."""
+    values = [dot.value for row in rows for _, dots in row.boxes for dot in dots]
+    marks = ticks([0, 1] if share else [0, *values])
+
+    def across(value: float) -> float:
+        return scaled(value, marks, _LABEL_WIDTH, _WIDTH - 20)
+
+    parts, y = [], 6.0
+    for row in rows:
+        long = len(row.label) > _MAX_LABEL_LETTERS
+        label = row.label[: _MAX_LABEL_LETTERS - 1] + "…" if long else row.label
+        middle = y + len(row.boxes) * _BOX_HEIGHT / 2
+        parts.append(_text(_LABEL_WIDTH - 10, middle + 4, label, "end"))
+        for colour, dots in row.boxes:
+            if dots:
+                parts.append(_box([across(dot.value) for dot in dots], y, colour))
+            for n, dot in enumerate(dots if len(dots) <= _MAX_DOTS else ()):
+                parts.append(_dot(across(dot.value), y + 4 + 7 * ((0.5 + n * 0.618) % 1), dot))
+            y += _BOX_HEIGHT
+        y += 7
+    frame = [_rule(across(mark), 0, across(mark), y) for mark in marks]
+    frame += [_text(across(mark), y + 14, f"{mark:g}") for mark in marks]
+    frame.append(_text((_LABEL_WIDTH + _WIDTH) / 2, y + 30, axis))
+    return _svg([*frame, *parts], y + 38, axis)
+
+
+def scatter_plot(
+    points: Sequence[tuple[float, Dot]], x_label: str, y_label: str, *, share: bool
+) -> Markup:
+    left, right, top, bottom = 60, _WIDTH - 20, 10, 210
+    x_marks = ticks([0, *(x for x, _ in points)])
+    y_marks = ticks([0, 1] if share else [0, *(dot.value for _, dot in points)])
+    zero = scaled(0, x_marks, left, right)
+    parts = [Markup('<path class="mark" d="M{} {}V{}"/>').format(zero, top, bottom)]
+    for mark in y_marks:
+        y = scaled(mark, y_marks, bottom, top)
+        parts += [_rule(left, y, right, y), _text(left - 8, y + 4, f"{mark:g}", "end")]
+    parts += [_text(scaled(m, x_marks, left, right), bottom + 17, f"{m:g}") for m in x_marks]
+    parts.append(_text((left + right) / 2, bottom + 34, x_label))
+    upright = Markup('<g transform="translate(14 {}) rotate(-90)">{}</g>')
+    parts.append(upright.format((top + bottom) / 2, _text(0, 0, y_label)))
+    for x, dot in points:
+        at = scaled(x, x_marks, left, right), scaled(dot.value, y_marks, bottom, top)
+        parts.append(_dot(*at, dot, radius=3.5))
+    return _svg(parts, bottom + 42, f"{y_label} over {x_label}")
+
+
+def projection(
+    layers: Sequence[tuple[Floats, Colour]], plane: Plane, extent_mm: Floats, voxel_mm: float
+) -> Markup:
+    """Later layers cover earlier ones, and nearer points are brighter.
+
+    `extent_mm` holds the lowest and the highest corner of what is to be shown.
+    """
+    axes = np.transpose([plane.down, plane.right, np.cross(plane.right, plane.down)])
+    width_mm = 1.1 * float(np.ptp(extent_mm, axis=0).max()) + 4 * voxel_mm
+    brush = int(np.ceil(voxel_mm * _PIXELS / width_mm))
+    picture = np.zeros((_PIXELS, _PIXELS, 3), np.uint8)
+    for points_mm, colour in layers:
+        placed = (points_mm - extent_mm.mean(axis=0)) @ axes / width_mm + 0.5
+        rows, columns = (placed[:, :2] * _PIXELS - brush / 2).astype(int).clip(0, _PIXELS - 1).T
+        depth = np.full((_PIXELS + brush,) * 2, np.inf)
+        np.minimum.at(depth, (rows, columns), placed[:, 2])
+        for axis in (0, 1):
+            depth = np.min([np.roll(depth, shift, axis) for shift in range(brush)], axis=0)
+        depth = depth[:_PIXELS, :_PIXELS]
+        hit = np.isfinite(depth)
+        brightness = np.interp(depth[hit], (0.2, 0.8), (1, _FARTHEST_BRIGHTNESS))
+        picture[hit] = np.outer(brightness, colour)
+    sides = zip(("left", "right", "top", "bottom"), plane.letters, strict=True)
+    return Markup('<div class="view slice"><img src="{}" alt="{} projection">{}</div>').format(
+        data_url(Image.fromarray(picture), "png", compress_level=3),
+        plane.name,
+        Markup().join(Markup('<b class="{}">{}</b>').format(*side) for side in sides),
+    )
+
+
+def _box(positions: Sequence[float], y: float, colour: str) -> Markup:
+    first, median, third = np.percentile(positions, (25, 50, 75))
+    reach = 1.5 * (third - first)
+    within = [first, third, *(x for x in positions if first - reach <= x <= third + reach)]
+    middle, height = y + _BOX_HEIGHT / 2, _BOX_HEIGHT - 3
+    path = (
+        f"M{min(within):.1f} {middle}H{first:.1f}M{third:.1f} {middle}H{max(within):.1f}"
+        f"M{first:.1f} {y + 1.5}H{third:.1f}v{height}H{first:.1f}zM{median:.1f} {y + 1.5}v{height}"
+    )
+    return Markup('<path d="{}" stroke="{c}" fill="{c}" fill-opacity="0.2"/>').format(
+        path, c=colour
+    )
+
+
+def _dot(x: float, y: float, dot: Dot, radius: float = 2) -> Markup:
+    return Markup(
+        '<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}" opacity="0.7">'
+        "<title>{}: {:.3f}</title></circle>"
+    ).format(x, y, radius, dot.colour, dot.case, dot.value)
+
+
+def _text(x: float, y: float, text: str, anchor: str = "middle") -> Markup:
+    return Markup('<text x="{}" y="{}" text-anchor="{}">{}</text>').format(x, y, anchor, text)
+
+
+def _rule(*ends: float) -> Markup:
+    return Markup('<path class="rule" d="M{} {}L{} {}"/>').format(*ends)
+
+
+def _svg(parts: Sequence[Markup], height: float, label: str) -> Markup:
+    return Markup(
+        '<svg class="plot" style="width: {0}px" viewBox="0 0 {0} {1}" role="img" '
+        'aria-label="{2}">{3}</svg>'
+    ).format(_WIDTH, height, label, Markup().join(parts))

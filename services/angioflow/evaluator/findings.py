@@ -1,0 +1,88 @@
+"""All that one evaluation found, and what a reader must know before quoting it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from angioflow.evaluator.cohort import CaseResult, LeftOut, Legend
+from angioflow.evaluator.request import EvaluationSettings
+from angioflow.evaluator.scoring import is_partial
+from angioflow.evaluator.summary import Comparison, Samples, comparisons_of, means_of, samples_of
+from angioflow.records.scores import MeanScore, TruthKind, measure_name
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: Sequence[CaseResult]
+    legend: Legend
+    settings: EvaluationSettings
+    left_out: Sequence[LeftOut] = ()
+    assumptions: Sequence[str] = ()
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.legend.models)
+
+    @property
+    def truth_kinds(self) -> list[TruthKind]:
+        return sorted({result.case.truth.kind for result in self.results})
+
+    @property
+    def measure(self) -> str:
+        return measure_name(self.truth_kinds)
+
+    @property
+    def patients(self) -> list[str]:
+        return list(dict.fromkeys(result.case.unit for result in self.results))
+
+    @cached_property
+    def samples(self) -> Samples:
+        return samples_of(self.results)
+
+    @cached_property
+    def means(self) -> list[MeanScore]:
+        return means_of(self.samples)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return comparisons_of(self.samples, self.models)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        notes = list(self.assumptions)
+        if self.measure == "agreement":
+            notes.append("The truth holds automatic labels: these scores are agreement with them.")
+        if is_partial(self.legend.truth, self.settings):
+            notes.append(
+                "The truth is partial. A false positive may be a real vessel, so Dice, precision "
+                "and the other scores that count them are marked (†) and gate nothing."
+            )
+        if coarser := {m.model for m in self.means if m.caveat == "coarser_prediction"}:
+            notes.append(
+                f"The labels of {', '.join(sorted(coarser))} are coarser than the truth's. Where "
+                "marked (*), a wider mask stands for the structure: only mDC, tSens and adHD are "
+                "given, and they are upper bounds on how well it could be named."
+            )
+        structures = self.legend.truth.structures
+        if any(s.vessel for s in structures) and (
+            neither := [s.name for s in structures if not s.vessel]
+        ):
+            notes.append(
+                f"Counted as vessel, but as neither artery nor vein: {', '.join(neither)}. Put "
+                "one of those two words into a label's name to class it."
+            )
+        if len(self.results) > 1 and any(not result.case.patient for result in self.results):
+            shared = len(self.patients) < len(self.results)
+            notes.append(
+                "With no patient ids, cases were taken as independent"
+                f"{', except those that share a truth file' if shared else ''}. If a patient has "
+                "several cases, intervals and p-values are too small: name patients in a manifest."
+            )
+        phased = sum(result.contrast is not None for result in self.results)
+        if 0 < phased < len(self.results):
+            notes.append(f"Only {phased} of {len(self.results)} cases have a phase.")
+        return notes
+
+    @property
+    def case_notes(self) -> list[str]:
+        return [f"{result.case.name}: {note}" for result in self.results for note in result.notes]

@@ -1,0 +1,210 @@
+"""Find which predictions, images and patients belong to which truth."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast, get_args
+
+from angioflow.evaluator.cohort import Case, LeftOut, TruthFile
+from angioflow.imaging.files import VOLUME_SUFFIXES
+from angioflow.records.errors import BadInputError
+from angioflow.records.scores import TruthKind
+from angioflow.records.tables import Row, read_table
+
+MAX_CASES = 20_000
+_COLUMNS = ("case", "patient", "model", "prediction", "truth", "image", "unsure", "truth_kind")
+# nnU-Net names an image after its case and its channel.
+_FIRST_CHANNEL = "_0000"
+_ONLY_MODEL = "prediction"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Each is a file, a folder, or left to the manifest."""
+
+    predictions: Mapping[str, Path]
+    truth: Path | None
+    images: Path | None = None
+    unsure: Path | None = None
+    truth_kind: TruthKind = "supplied"
+
+
+def case_name(path: Path) -> str:
+    suffix = next((s for s in VOLUME_SUFFIXES if path.name.lower().endswith(s)), "")
+    return path.name[: len(path.name) - len(suffix)].removesuffix(_FIRST_CHANNEL)
+
+
+def model_names(paths: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    parts = [(*path.absolute().parts[1:-1], case_name(path.absolute())) for path in paths]
+    for count in range(1, max(map(len, parts), default=1) + 1):
+        names = ["/".join(each[-count:]) for each in parts]
+        if len(set(names)) == len(names):
+            return names
+    return [str(path) for path in paths]
+
+
+class _Files:
+    """The volumes in a folder by case name, or one file that stands for every case."""
+
+    def __init__(self, path: Path, role: str) -> None:
+        if not path.exists():
+            raise BadInputError("There is no such file or folder.", source=path, code="unreadable")
+        self.path, self.role, self.single = path, role, not path.is_dir()
+        self.by_case: dict[str, list[Path]] = {}
+        for file in [] if self.single else sorted(path.iterdir()):
+            if file.name.lower().endswith(VOLUME_SUFFIXES) and not file.name.startswith("."):
+                self.by_case.setdefault(case_name(file).casefold(), []).append(file)
+        if not self.single and not self.by_case:
+            raise BadInputError("The folder holds no NIfTI, NRRD or MHA file.", source=path)
+        _require_few(len(self.by_case), path)
+
+    def find(self, case: str) -> Path:
+        found = [self.path] if self.single else self.by_case.get(case.casefold(), [])
+        if len(found) == 1:
+            return found[0]
+        cause = (
+            f"{' and '.join(file.name for file in found)} are both case {case}. Remove one."
+            if found
+            else f"It holds no {self.role} named {case}, so that case is unpaired. Give its files "
+            "one name, or pair them in a manifest."
+        )
+        raise BadInputError(cause, source=self.path, code="unpaired")
+
+
+def pair_files(sources: Sources, manifest: Path | None) -> tuple[list[Case], list[LeftOut]]:
+    """Every file given is either part of a case, or named among those left out."""
+    pairing = _Pairing(sources, manifest)
+    cases, left_out = [], []
+    for name, rows in pairing.rows_by_case().items():
+        try:
+            cases.append(pairing.case(name, rows))
+        except BadInputError as error:
+            left_out.append(LeftOut(name, error))
+    if manifest:
+        left_out += pairing.unlisted(cases, left_out)
+    return cases, left_out
+
+
+class _Pairing:
+    def __init__(self, sources: Sources, manifest: Path | None) -> None:
+        self._manifest, self._kind = manifest, sources.truth_kind
+        self._rows = read_table(manifest, optional=_COLUMNS) if manifest else []
+        _require_few(len(self._rows), manifest)
+        self._predictions = {m: _Files(p, "prediction") for m, p in sources.predictions.items()}
+        given = {"truth": sources.truth, "image": sources.images, "unsure": sources.unsure}
+        self._files = {role: _Files(path, role) for role, path in given.items() if path}
+        listed = dict.fromkeys(row["model"] for row in self._rows if row["model"])
+        self._models = list(self._predictions or listed or [_ONLY_MODEL])
+        if unknown := [model for model in listed if model not in self._models]:
+            cause = f"It names the model {unknown[0]}; those given are {', '.join(self._models)}."
+            raise BadInputError(cause, source=manifest)
+        # Spreadsheets change the case of what is typed, which must not split a patient in two.
+        self._patients = {row["patient"].casefold(): row["patient"] for row in self._rows[::-1]}
+
+    def rows_by_case(self) -> dict[str, list[Row]]:
+        if self._manifest:
+            return self._listed()
+        truth = self._files["truth"]
+        singles = [files.path for files in self._predictions.values() if files.single]
+        if singles and len(singles) < len(self._predictions):
+            raise BadInputError("Give every model as a file, or every model as a folder.")
+        if singles:
+            return {case_name(truth.path if truth.single else singles[0]): []}
+        names: dict[str, str] = {}
+        for files in (truth, *self._predictions.values()):
+            names = {key: case_name(paths[0]) for key, paths in files.by_case.items()} | names
+        return {name: [] for name in sorted(names.values())}
+
+    def _listed(self) -> dict[str, list[Row]]:
+        truths = Counter((row["model"], row["truth"]) for row in self._rows)
+        unshared = max(truths.values(), default=0) == 1 and all(r["truth"] for r in self._rows)
+        names: dict[str, str] = {}
+        by_case: dict[str, list[Row]] = {}
+        for row in self._rows:
+            name = row["case"]
+            if name.lower().endswith(VOLUME_SUFFIXES) or not name:
+                file = name or (row["truth"] if unshared else row["prediction"] or row["truth"])
+                name = case_name(_typed_path(file))
+            if not name:
+                raise BadInputError(f"Line {row.line} names no case.", source=self._manifest)
+            by_case.setdefault(names.setdefault(name.casefold(), name), []).append(row)
+        if not by_case:
+            raise BadInputError("It lists no case.", source=self._manifest)
+        return by_case
+
+    def case(self, name: str, rows: Sequence[Row]) -> Case:
+        predictions = {}
+        for model in self._models:
+            own = [row for row in rows if row["model"] in ("", model)]
+            cell = self._cell(name, own, "prediction")
+            predictions[model] = self._required(name, cell, self._predictions.get(model), model)
+        optional = {
+            role: self._located(name, self._cell(name, rows, role), self._files.get(role))
+            for role in ("image", "unsure")
+        }
+        truth = self._required(
+            name, self._cell(name, rows, "truth"), self._files.get("truth"), "the truth"
+        )
+        kind = self._cell(name, rows, "truth_kind").casefold() or self._kind
+        if kind not in get_args(TruthKind):
+            cause = f"The truth_kind of {name} is {kind}, not {' or '.join(get_args(TruthKind))}."
+            raise BadInputError(cause, source=self._manifest)
+        patient = self._patients.get(self._cell(name, rows, "patient").casefold())
+        file = TruthFile(truth, cast(TruthKind, kind), optional["unsure"])
+        return Case(name, file, predictions, patient or None, optional["image"])
+
+    def unlisted(self, cases: Sequence[Case], left_out: Sequence[LeftOut]) -> list[LeftOut]:
+        used = {
+            p.resolve() for case in cases for p in (case.truth.path, *case.predictions.values())
+        }
+        named = {each.case.casefold() for each in left_out}
+        folders = [*self._predictions.values(), self._files.get("truth")]
+        stray = {
+            key: path
+            for files in filter(None, folders)
+            for key, paths in files.by_case.items()
+            for path in paths
+            if key not in named and path.resolve() not in used
+        }
+        cause = "No scored row of the manifest names this file, so it is unpaired."
+        return [LeftOut(case_name(p), BadInputError(cause, source=p)) for p in stray.values()]
+
+    def _cell(self, case: str, rows: Sequence[Row], column: str) -> str:
+        values = {row[column] for row in rows} - {""}
+        if len(values) > 1:
+            lines = " and ".join(str(row.line) for row in rows[:6])
+            cause = (
+                f"Lines {lines} give case {case} more than one {column}. Give each scan its own "
+                "name in a column `case`, and each model in a column `model`."
+            )
+            raise BadInputError(cause, source=self._manifest)
+        return values.pop() if values else ""
+
+    def _required(self, case: str, cell: str, files: _Files | None, what: str) -> Path:
+        if path := self._located(case, cell, files):
+            return path
+        raise BadInputError(f"Case {case} has no file for {what}.", source=self._manifest)
+
+    def _located(self, case: str, cell: str, files: _Files | None) -> Path | None:
+        """A path in the manifest starts from the folder given for its kind, or the manifest's."""
+        if not cell or not self._manifest:
+            return files.find(case) if files else None
+        starts = [files.path] if files and not files.single else []
+        paths = [start / _typed_path(cell) for start in (*starts, self._manifest.parent)]
+        if found := next((path for path in paths if path.is_file()), None):
+            return found.resolve()
+        if files and cell.casefold() in files.by_case:
+            return files.find(cell)
+        cause = f"Case {case} names {cell}, and there is no such file."
+        raise BadInputError(cause, source=self._manifest, code="unreadable")
+
+
+def _typed_path(cell: str) -> Path:
+    return Path(cell.replace("\\", "/"))
+
+
+def _require_few(count: int, source: Path | None) -> None:
+    if count > MAX_CASES:
+        raise BadInputError(f"{count:,} cases are past the limit of {MAX_CASES:,}.", source=source)

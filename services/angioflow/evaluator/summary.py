@@ -1,0 +1,138 @@
+"""From the scores of cases to means over patients, and to comparisons between models."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from angioflow.evaluator.cohort import CaseResult
+from angioflow.evaluator.metrics import metric_of
+from angioflow.evaluator.scoring import Score
+from angioflow.evaluator.statistics import holm, mean_interval, paired_p
+from angioflow.records.base import Model
+from angioflow.records.scores import Caveat, MeanScore, Scans, Setting
+
+MEAN_OF_NAMED = "(mean of the named vessels)"
+# Every further test costs all of its family some power, and named vessels are many.
+_TESTED_BY_NAME = ("mdc", "dice")
+
+
+class Cell(NamedTuple):
+    setting: Setting
+    structure: str
+    scans: Scans
+    metric: str
+
+
+@dataclass
+class Sample:
+    """One model's scores in one cell."""
+
+    by_patient: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    caveat: Caveat | None = None
+
+    def patient_means(self) -> dict[str, float]:
+        return {patient: fmean(values) for patient, values in self.by_patient.items()}
+
+
+Samples = dict[Cell, dict[str, Sample]]
+
+
+class Comparison(Model):
+    setting: Setting
+    structure: str
+    scans: Scans
+    metric: str
+    model: str
+    against: str
+    difference: float
+    """`model` minus `against`: the mean over the patients that both have a score for."""
+    low: float
+    high: float
+    patients: int
+    p: float
+    p_holm: float
+    """Adjusted over all tests of the same setting and scans."""
+    caveat: Caveat | None
+
+
+def samples_of(results: Iterable[CaseResult]) -> Samples:
+    samples: Samples = defaultdict(lambda: defaultdict(Sample))
+    for result in results:
+        for model, scores in result.scores.items():
+            for score in (*scores, *_means_of_named(scores)):
+                for scans in result.groups:
+                    sample = samples[Cell(score.setting, score.structure, scans, score.metric)][
+                        model
+                    ]
+                    sample.by_patient[result.case.unit].append(score.value)
+                    sample.caveat = sample.caveat or score.caveat
+    return {cell: dict(by_model) for cell, by_model in samples.items()}
+
+
+def _means_of_named(scores: Sequence[Score]) -> Iterator[Score]:
+    named = [score for score in scores if score.setting == "named"]
+    coarser = any(score.caveat == "coarser_prediction" for score in named)
+    for metric in dict.fromkeys(score.metric for score in named):
+        # A mean over only the vessels that a model names would leave out the ones it lacks.
+        if metric_of(metric).recall or not coarser:
+            these = [score for score in named if score.metric == metric]
+            caveat = next((score.caveat for score in these if score.caveat), None)
+            yield Score("named", MEAN_OF_NAMED, metric, fmean(s.value for s in these), caveat)
+
+
+def means_of(samples: Samples) -> list[MeanScore]:
+    means = []
+    for cell, by_model in samples.items():
+        most = 1.0 if metric_of(cell.metric).kind == "share" else np.inf
+        for model, sample in by_model.items():
+            values = np.array(list(sample.patient_means().values()))
+            interval = mean_interval(values)
+            mean = MeanScore(
+                **cell._asdict(),
+                model=model,
+                value=values.mean(),
+                sd=values.std(ddof=1) if interval else None,
+                low=max(interval[0], 0.0) if interval else None,
+                high=min(interval[1], most) if interval else None,
+                cases=sum(map(len, sample.by_patient.values())),
+                patients=len(values),
+                caveat=sample.caveat,
+            )
+            means.append(mean)
+    return means
+
+
+def comparisons_of(samples: Samples, models: Sequence[str]) -> list[Comparison]:
+    families: dict[tuple[Setting, Scans], list[Comparison]] = defaultdict(list)
+    for cell, by_model in samples.items():
+        if cell.setting == "radius" or (
+            cell.setting == "named" and cell.metric not in _TESTED_BY_NAME
+        ):
+            continue
+        for pair in combinations([model for model in models if model in by_model], 2):
+            first, second = (by_model[model].patient_means() for model in pair)
+            differences = np.array([first[key] - second[key] for key in first if key in second])
+            if interval := mean_interval(differences):
+                comparison = Comparison(
+                    **cell._asdict(),
+                    model=pair[0],
+                    against=pair[1],
+                    difference=differences.mean(),
+                    low=interval[0],
+                    high=interval[1],
+                    patients=len(differences),
+                    p=paired_p(differences),
+                    p_holm=1.0,
+                    caveat=by_model[pair[0]].caveat or by_model[pair[1]].caveat,
+                )
+                families[cell.setting, cell.scans].append(comparison)
+    return [
+        comparison.model_copy(update={"p_holm": float(adjusted)})
+        for family in families.values()
+        for comparison, adjusted in zip(family, holm(np.array([c.p for c in family])), strict=True)
+    ]

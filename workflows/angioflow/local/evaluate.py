@@ -1,0 +1,134 @@
+"""Score files or folders of predictions against their truths."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from angioflow.evaluator.cohort import Case, LeftOut, Legend, TruthFile, score_cohort
+from angioflow.evaluator.findings import Findings
+from angioflow.evaluator.guessing import guess_prediction_labels, guess_truth_labels
+from angioflow.evaluator.outputs import REPORT, SUMMARY, TABLE, write_outputs
+from angioflow.evaluator.pairing import Sources, model_names, pair_files
+from angioflow.evaluator.request import EvaluationSettings
+from angioflow.records.errors import BadInputError
+from angioflow.records.label_sets import BINARY, find_ignore_value, find_label_set
+from angioflow.records.labels import ARTERY_VEIN, LabelSet
+from angioflow.records.scores import TruthKind
+from angioflow.stage.runner import Attempt
+from angioflow.store import layout
+from angioflow.store.studies import study_state
+from angioflow.store.workspace import MARKER_KEY, Workspace
+from angioflow.tracing.request import TRACING
+
+EVALUATIONS = "evaluations"
+_NAMED_FAULTS = 20
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    table: str
+    summary: str
+    report: str
+    findings: Findings
+
+
+def evaluate(
+    predictions: Path | Sequence[Path] | Mapping[str, Path],
+    truth: Path | None,
+    workspace: str | Path,
+    *,
+    labels: str | Path | None = None,
+    prediction_labels: str | Path | Sequence[str | Path] = (),
+    images: Path | None = None,
+    unsure: Path | None = None,
+    manifest: Path | None = None,
+    truth_kind: TruthKind = "supplied",
+    settings: EvaluationSettings | None = None,
+) -> Evaluated:
+    """`predictions` holds a file or folder for each model, or nothing if the manifest has them.
+
+    A case that cannot be scored is named in `findings.left_out`, and the others go on.
+    """
+    if truth is None and manifest is None:
+        raise BadInputError("Give a prediction and a truth, or a CSV manifest that lists them.")
+    settings = settings or EvaluationSettings()
+    sources = Sources(_by_model(predictions), truth, images, unsure, truth_kind)
+    cases, unpaired = pair_files(sources, manifest)
+    _require_some(cases, unpaired)
+    cases = [replace(case, truth=_as_stored(case.truth)) for case in cases]
+    legend, assumptions = _legend(cases, labels, prediction_labels)
+    results, failed = score_cohort(cases, legend, settings)
+    _require_some(results, [*unpaired, *failed])
+    findings = Findings(results, legend, settings, [*unpaired, *failed], assumptions)
+
+    attempt = Attempt(Workspace.open(workspace), f"{EVALUATIONS}/{layout.new_id()}")
+    try:
+        files = {name: attempt.keep(name) for name in write_outputs(attempt.path, findings)}
+    except BaseException:
+        attempt.workspace.store.delete(attempt.prefix)
+        raise
+    table, summary, report = (attempt.workspace.locate(files[n]) for n in (TABLE, SUMMARY, REPORT))
+    return Evaluated(table, summary, report, findings)
+
+
+def _by_model(predictions: Path | Sequence[Path] | Mapping[str, Path]) -> Mapping[str, Path]:
+    if isinstance(predictions, Mapping):
+        return predictions
+    paths = [Path(predictions)] if isinstance(predictions, str | Path) else list(predictions)
+    if len(set(paths)) < len(paths):
+        raise BadInputError("It is given twice.", source=max(paths, key=paths.count))
+    return dict(zip(model_names(paths), paths, strict=True))
+
+
+def _as_stored(truth: TruthFile) -> TruthFile:
+    """A study's labels in a workspace keep their kind and their unsure mask."""
+    path = truth.path.resolve()
+    root = next((folder for folder in path.parents if (folder / MARKER_KEY).is_file()), None)
+    parts = path.relative_to(root).parts if root else ()
+    if root is None or len(parts) < 3 or parts[0] != layout.STUDIES:
+        return truth
+    workspace = Workspace.open(root, create=False)
+    state = study_state(workspace, parts[1])
+    for version in (state.labels, state.annotation.tracing.labels) if state else ():
+        if version.labels.key == "/".join(parts):
+            unsure = truth.unsure or (workspace.fetch(version.unsure) if version.unsure else None)
+            return replace(truth, kind=version.kind, unsure=unsure)
+    return replace(truth, kind="automatic") if parts[2] == TRACING.name else truth
+
+
+def _require_some(found: Sequence[object], left_out: Sequence[LeftOut]) -> None:
+    if found:
+        return
+    if len(left_out) == 1:
+        raise left_out[0].error
+    causes = list(dict.fromkeys(str(each.error) for each in left_out))
+    more = [f"and {len(causes) - _NAMED_FAULTS} more"] if len(causes) > _NAMED_FAULTS else []
+    raise BadInputError("\n  ".join(["No case can be scored.", *causes[:_NAMED_FAULTS], *more]))
+
+
+def _legend(
+    cases: Sequence[Case], labels: str | Path | None, given: str | Path | Sequence[str | Path]
+) -> tuple[Legend, list[str]]:
+    """What the values mean, and a note on each thing that had to be assumed."""
+    models = list(cases[0].predictions)
+    given = [given] if isinstance(given, str | Path) else given
+    if len(given) not in (0, 1, len(models)):
+        raise BadInputError(f"Give --prediction-labels once, or for each of {len(models)} models.")
+    truth_set = find_label_set(labels) if labels else guess_truth_labels(cases)
+    notes = []
+    if not labels and truth_set == ARTERY_VEIN:
+        notes.append(f"The truth was read as {_meaning(truth_set)}; --labels says otherwise.")
+    sets = {}
+    for index, model in enumerate(models):
+        if given:
+            sets[model] = find_label_set(given[index % len(given)])
+            continue
+        sets[model] = guess_prediction_labels(cases, model, truth_set)
+        if sets[model] != truth_set:
+            meaning = _meaning(sets[model])
+            notes.append(f"{model} was read as {meaning}; --prediction-labels says otherwise.")
+    return Legend(truth_set, sets, find_ignore_value(labels) if labels else None), notes
+
+
+def _meaning(label_set: LabelSet) -> str:
+    return "one class of vessel" if label_set == BINARY else "1 = artery and 2 = vein"
