@@ -1,7 +1,12 @@
 """A dataset: cases to train on, cases held out to test on, and what was left out."""
 
+import re
+
 from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelSet, LabelVersion
+
+# As in R-ICA, M1_l, leftMCA and LICA. A false alarm costs only the mirroring.
+_SIDE = re.compile(r"(?i:left|right|(?<![a-z])[lr]t?(?![a-z]))|^[LRlr][A-Z]")
 
 
 class Case(Model):
@@ -11,21 +16,26 @@ class Case(Model):
     patient: str
     study: str
     frame: int
-    phase: str | None
-    """`arterial` or `venous`, by which of the two is brighter; None where that is not known."""
     image: Artifact
+
+
+class LabelOrigin(Model):
+    """The label version behind a case. It is no Artifact, since a model outlives the file."""
+
+    kind: str
+    key: str
+    sha256: str
 
 
 class TrainingCase(Case):
     labels: Artifact
     """On the image's grid, with `ignore_value` wherever nothing is to be learned."""
-    source: LabelVersion
-    """The version that `labels` was made from."""
+    origin: LabelOrigin
 
 
 class HeldOutCase(Case):
     truth: LabelVersion
-    """On the image's grid. Its `unsure` mask includes the voxels that this scan lacks."""
+    """On the image's grid. Its `unsure` mask includes the voxels that its study's scans lack."""
 
 
 class Exclusion(Model):
@@ -48,15 +58,18 @@ class Dataset(Model):
     files: list[Artifact]
 
 
-class Predictions(Model):
-    """One model's labels for held-out cases, each on its case's grid."""
-
-    model: str
-    label_set: LabelSet
-    labels: dict[str, Artifact]
-    """By case name."""
+def has_sides(label_set: LabelSet) -> bool:
+    """A mirrored image would teach such labels, or predict them, on the wrong side."""
+    return any(_SIDE.search(structure.name) for structure in label_set.structures)
 
 
 def ignore_value(label_set: LabelSet) -> int:
     """nnU-Net wants it above every label."""
     return max(structure.value for structure in label_set.structures) + 1
+
+
+def label_names(label_set: LabelSet) -> dict[str, int]:
+    """The `labels` of a dataset.json. nnU-Net allows no gaps, and TopCoW's values have some."""
+    ignore, names = ignore_value(label_set), {s.value: s.name for s in label_set.structures}
+    values = {names.get(value, f"unused_{value}"): value for value in range(1, ignore)}
+    return {"background": 0, **values, "ignore": ignore}

@@ -7,22 +7,46 @@ from typing import Any
 import yaml
 from pydantic import Field, ValidationError
 
+from angioflow.dataset_builder.request import DatasetSettings
+from angioflow.evaluator.request import EvaluationSettings
+from angioflow.promotion.request import PromotionSettings
 from angioflow.records.base import Model, Recipe
 from angioflow.records.errors import BadInputError
+from angioflow.records.models import ComputeSettings
 from angioflow.registration.request import RegistrationSettings
+from angioflow.segmenter.request import SegmentationSettings
 from angioflow.tracing.request import TracingSettings
+from angioflow.trainer.request import TrainingSettings
 
 
 class Settings(Model):
     recipe: Recipe = "default"
     registration: RegistrationSettings = Field(default_factory=RegistrationSettings)
     tracing: TracingSettings = Field(default_factory=TracingSettings)
+    dataset: DatasetSettings = Field(default_factory=DatasetSettings)
+    training: TrainingSettings = Field(default_factory=TrainingSettings)
+    segmentation: SegmentationSettings = Field(default_factory=SegmentationSettings)
+    evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
+    promotion: PromotionSettings = Field(default_factory=PromotionSettings)
+    compute: ComputeSettings = Field(default_factory=ComputeSettings)
 
 
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     """`flags` are dotted names, such as `registration.engine`; those not None beat the file."""
     try:
-        values: Any = (yaml.safe_load(file.read_bytes()) if file else None) or {}
+        values = (yaml.safe_load(file.read_bytes()) if file else None) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise BadInputError(f"No settings can be read: {error}", source=file) from error
+    return _validated(values, flags, file)
+
+
+def changed(settings: Settings, flags: Mapping[str, object]) -> Settings:
+    """`settings` with the dotted `flags` that are not None."""
+    return _validated(settings.model_dump(exclude_unset=True), flags, None)
+
+
+def _validated(values: Any, flags: Mapping[str, object], file: Path | None) -> Settings:
+    try:
         for name, value in flags.items():
             if value is not None:
                 *sections, field = name.split(".")
@@ -35,5 +59,5 @@ def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
         raise BadInputError(f"Bad setting. {'; '.join(faults)}.", source=file) from error
-    except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise BadInputError(f"No settings can be read: {error}", source=file) from error

@@ -1,0 +1,207 @@
+"""Write an nnU-Net raw dataset."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+
+from angioflow.dataset_builder.request import (
+    CASES,
+    PATIENTS_TABLE,
+    CaseImportRequest,
+    CasesRequest,
+    DatasetRequest,
+    Phase,
+    StudyCases,
+)
+from angioflow.dataset_builder.splits import TEST
+from angioflow.imaging.ct import AIR_HU, NO_DATA, read_ct
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.resample import resample
+from angioflow.imaging.volume import Mask, Volume
+from angioflow.records.base import Artifact
+from angioflow.records.dataset import (
+    Dataset,
+    HeldOutCase,
+    LabelOrigin,
+    TrainingCase,
+    ignore_value,
+    label_names,
+)
+from angioflow.records.errors import BadInputError
+from angioflow.records.labels import ARTERY_VEIN, LabelSet, LabelVersion
+from angioflow.records.tables import write_table
+from angioflow.stage.progress import report_progress
+from angioflow.stage.runner import Attempt, run_stage
+from angioflow.stage.threads import in_threads
+from angioflow.store import layout
+
+FOLDER = "Dataset001_Vessels"
+
+
+def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
+    training, held_out, files = [], [], []
+    for done, study in enumerate(request.studies):
+        if isinstance(study, CasesRequest):
+            subject = layout.study_subject(study.study)
+            study = run_stage(attempt.workspace, CASES, subject, study).record
+        report_progress("dataset", done + 1, len(request.studies))
+        part = "Ts" if request.splits[study.patient] == TEST else "Tr"
+        for frame, image in study.images.items():
+            name = f"{study.study}_f{frame:02}"
+            case = {"name": name, "patient": study.patient, "study": study.study, "frame": frame}
+            if part == "Ts":
+                held_out.append(HeldOutCase(**case, image=image, truth=study.truth))
+            else:
+                training.append(
+                    TrainingCase(**case, image=image, labels=study.target, origin=study.origin)
+                )
+            files.append(_link(attempt, image, f"images{part}/{name}_0000.nii.gz"))
+            files.append(_link(attempt, study.target, f"labels{part}/{name}.nii.gz"))
+
+    folds = [
+        [patient for patient, split in request.splits.items() if split == str(fold)]
+        for fold in range(request.folds)
+    ]
+    splits = [
+        {
+            "train": [case.name for case in training if case.patient not in patients],
+            "val": [case.name for case in training if case.patient in patients],
+        }
+        for patients in folds
+    ]
+    rows = [
+        {"case": case.name, "patient": case.patient, "split": request.splits[case.patient]}
+        for case in (*training, *held_out)
+    ]
+    write_table(attempt.path(f"{FOLDER}/{PATIENTS_TABLE}"), ["case", "patient", "split"], rows)
+    files += [
+        attempt.keep(f"{FOLDER}/{PATIENTS_TABLE}"),
+        _keep_json(attempt, "splits_final.json", splits),
+    ]
+    description = {
+        "channel_names": {"0": request.channel},
+        "labels": label_names(request.label_set),
+        "numTraining": len(training),
+        "file_ending": ".nii.gz",
+        # With it, stock nnU-Net too predicts the same for a scan however its axes are stored.
+        "overwrite_image_reader_writer": "SimpleITKIOWithReorient",
+    }
+    return Dataset(
+        name=request.name,
+        label_set=request.label_set,
+        channel=request.channel,
+        training=training,
+        held_out=held_out,
+        folds=folds,
+        exclusions=request.exclusions,
+        description=_keep_json(attempt, "dataset.json", description),
+        files=files,
+    )
+
+
+def register_cases(request: CasesRequest, attempt: Attempt) -> StudyCases:
+    """Bring each phase into the labels' pose."""
+    version = request.labels
+    labels = read_volume(attempt.fetch(version.labels)).canonical()
+    left_out = np.zeros(labels.grid.shape, bool)
+    if version.unsure:
+        left_out |= read_volume(attempt.fetch(version.unsure)).canonical().voxels != 0
+
+    def register(phase: Phase) -> tuple[Artifact, Mask]:
+        frame = read_ct(attempt.fetch(phase.image))
+        scan = resample(frame, labels.grid, phase.to_frame_lps, fill=NO_DATA)
+        lacking = scan.voxels == NO_DATA
+        scan.voxels[lacking] = AIR_HU
+        return _keep_volume(attempt, f"frame_{phase.frame:02}", scan), lacking
+
+    images = {}
+    registered = in_threads(register, request.phases)
+    for phase, (image, lacking) in zip(request.phases, registered, strict=True):
+        images[phase.frame] = image
+        left_out |= lacking
+    unsure = _keep_volume(attempt, "unsure", Volume(left_out, labels.grid))
+    kept = {"labels": _keep_volume(attempt, "labels", labels), "unsure": unsure}
+    return StudyCases(
+        study=request.study,
+        patient=request.patient,
+        images=images,
+        target=_keep_target(attempt, _by_vessel(labels, version.label_set), left_out, ARTERY_VEIN),
+        truth=version.model_copy(update=kept),
+        origin=_origin(version),
+    )
+
+
+def import_case(request: CaseImportRequest, attempt: Attempt) -> StudyCases:
+    scan, given = read_volume(request.image).canonical(), read_volume(request.labels).canonical()
+    if not given.grid.matches(scan.grid):
+        cause = "The labels do not lie on their image's grid. Resample them onto it."
+        raise BadInputError(cause, source=request.labels, code="geometry")
+    known = {0, request.ignore, *(structure.value for structure in request.label_set.structures)}
+    if unknown := sorted(set(np.unique(given.voxels[given.voxels != 0]).tolist()) - known):
+        cause = f"It holds the value {unknown[0]}, which dataset.json does not name."
+        raise BadInputError(cause, source=request.labels, code="labels")
+    left_out = np.zeros(scan.grid.shape, bool)
+    if request.ignore is not None:
+        left_out = given.voxels == request.ignore
+    labels = Volume(np.where(left_out, 0, given.voxels).astype(np.uint8), scan.grid)
+    truth = LabelVersion(
+        kind="supplied",
+        frame=0,
+        label_set=request.label_set,
+        labels=_keep_volume(attempt, "labels", labels),
+        unsure=_keep_volume(attempt, "unsure", Volume(left_out, scan.grid)),
+    )
+    return StudyCases(
+        study=request.study,
+        patient=request.patient,
+        images={0: _keep_volume(attempt, "frame_00", scan)},
+        target=_keep_target(attempt, labels, left_out, request.label_set),
+        truth=truth,
+        origin=_origin(truth),
+    )
+
+
+def _by_vessel(labels: Volume, label_set: LabelSet) -> Volume:
+    """As arteries and veins; a structure that is neither is ignored."""
+    if label_set == ARTERY_VEIN:
+        return labels
+    kinds = {structure.vessel: structure.value for structure in ARTERY_VEIN.structures}
+    table = np.zeros(ignore_value(label_set), np.uint8)
+    for structure in label_set.structures:
+        table[structure.value] = kinds.get(structure.vessel, ignore_value(ARTERY_VEIN))
+    return Volume(table[labels.voxels], labels.grid)
+
+
+def _origin(version: LabelVersion) -> LabelOrigin:
+    return LabelOrigin(kind=version.kind, key=version.labels.key, sha256=version.labels.sha256)
+
+
+def _keep_target(attempt: Attempt, labels: Volume, left_out: Mask, label_set: LabelSet) -> Artifact:
+    target = labels.voxels.astype(np.min_scalar_type(ignore_value(label_set)))
+    target[left_out] = ignore_value(label_set)
+    return _keep_volume(attempt, "target", Volume(target, labels.grid))
+
+
+def _keep_volume(attempt: Attempt, name: str, volume: Volume) -> Artifact:
+    write_nifti(attempt.path(f"{name}.nii.gz"), volume)
+    return attempt.keep(f"{name}.nii.gz")
+
+
+def _keep_json(attempt: Attempt, name: str, content: object) -> Artifact:
+    attempt.path(f"{FOLDER}/{name}").write_text(json.dumps(content, indent=1))
+    return attempt.keep(f"{FOLDER}/{name}")
+
+
+def _link(attempt: Attempt, artifact: Artifact, name: str) -> Artifact:
+    """A second name for a file, which takes no more space where the disk allows that."""
+    source, target = attempt.fetch(artifact), attempt.path(f"{FOLDER}/{name}")
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+    key = f"{attempt.prefix}/{FOLDER}/{name}"
+    attempt.workspace.store.upload(key)
+    return artifact.model_copy(update={"key": key})

@@ -1,0 +1,1 @@
+"""Decides from the score table whether a model becomes the default."""

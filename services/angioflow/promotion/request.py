@@ -1,0 +1,33 @@
+"""What promotion is asked to do."""
+
+from pydantic import Field
+
+from angioflow.records.base import Model
+from angioflow.records.models import Judgement, Name, TrainedModel
+from angioflow.records.scores import Evaluation
+from angioflow.stage.runner import Stage
+
+
+class PromotionSettings(Model):
+    margin: float = Field(0.02, ge=0, le=1)
+    """How much Dice or clDice the candidate may lose for any one class or phase."""
+    min_dice: float = Field(0.0, ge=0, lt=1)
+    """The candidate's mean Dice must be above this, even with no model to beat."""
+    candidate: Name | None = None
+    """By default the model that the run trains."""
+    against: Name | None = None
+    """Compare with this model, and promote nothing. By default, the promoted model is the rival."""
+
+
+class PromotionRequest(Model):
+    evaluation: Evaluation
+    dataset: str
+    candidate: TrainedModel
+    settings: PromotionSettings
+    decisions: int
+    """How many promotions and rollbacks there have been; after another, it is judged anew."""
+
+
+PROMOTION = Stage(
+    "promotion", 1, PromotionRequest, Judgement, "angioflow.promotion.stage:run", "tools"
+)

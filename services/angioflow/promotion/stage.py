@@ -1,0 +1,49 @@
+"""Judge a candidate by the score table, and promote it if it passes."""
+
+from angioflow.promotion.request import PromotionRequest
+from angioflow.promotion.rule import gating_scores, judge, require_unseen
+from angioflow.records.errors import PassingFaultError
+from angioflow.records.models import Judgement, Promotion
+from angioflow.reporting.model_card import publish_card
+from angioflow.stage.runner import Attempt
+from angioflow.store import models
+
+
+def run(request: PromotionRequest, attempt: Attempt) -> Judgement:
+    workspace, evaluation, settings = attempt.workspace, request.evaluation, request.settings
+    name = request.candidate.name
+    require_unseen(request.candidate, evaluation.patients)
+    rival = next((model for model in evaluation.models if model != name), None)
+    scores = gating_scores(evaluation.scores)
+    better, reasons = judge(scores, name, rival, settings)
+    log, promoted = models.promotion_log(workspace), models.promoted_name(workspace)
+    if settings.against is None and promoted not in (name, rival):
+        cause = "The promoted model changed while this one was being scored. Run again."
+        raise PassingFaultError(cause, code="promotion")
+    if better and settings.against is None and promoted != name:
+        withdrawal = Promotion(action="rollback", model=name)
+        if settings.candidate is None and any(e.decision == withdrawal for e in log.history()):
+            reasons.append("It was once rolled back, so only `models promote` promotes it again.")
+        else:
+            log.append(Promotion(action="promote", model=name), author="promotion rule")
+            promoted = name
+    judgement = Judgement(
+        model=name,
+        against=rival,
+        better=better,
+        promoted=promoted == name,
+        reasons=reasons,
+        dataset=request.dataset,
+        snapshot=evaluation.snapshot,
+        patients=len(evaluation.patients),
+        truth_kinds=evaluation.truth_kinds,
+        scores=scores,
+        table=evaluation.table,
+        report=evaluation.report,
+    )
+    # Scoring the promoted model again, alone, must not erase the comparison that it won.
+    known = models.latest_judgement(workspace, name)
+    if rival or known is None or known.snapshot != judgement.snapshot:
+        workspace.write(models.judgement_key(name), judgement)
+        publish_card(workspace, request.candidate)
+    return judgement

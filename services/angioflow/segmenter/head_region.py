@@ -1,0 +1,62 @@
+"""The part of a CT that is worth a network's time."""
+
+import numpy as np
+from scipy import ndimage
+
+from angioflow.imaging.coarse import binned, components
+from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.volume import Box, Volume, bounding_box
+
+_BLOCK_MM = 3.0
+_AIR_BELOW_HU = -500
+# Of the largest piece; the head holder, the table and tubes fall apart into smaller ones.
+_MIN_PIECE_SHARE = 0.2
+
+
+def coarse_ct(scan: Volume) -> Volume:
+    hu = scan.voxels
+    if hu.dtype != np.int16:
+        hu = np.clip(hu, NO_DATA + 1, 32767, dtype=np.float32).astype(np.int16)
+    return binned(Volume(hu, scan.grid), _BLOCK_MM)
+
+
+def head_region(coarse: Volume) -> Volume:
+    """A mask with a margin of a block. It is everything, if no head is found."""
+    tissue = coarse.voxels > _AIR_BELOW_HU
+    pieces = components(ndimage.binary_erosion(tissue, border_value=1), 6)
+    sizes = np.bincount(pieces.ravel())
+    sizes[0] = 0
+    core = (sizes >= _MIN_PIECE_SHARE * sizes.max())[pieces]
+    head = ndimage.binary_dilation(ndimage.binary_dilation(core, iterations=2) & tissue)
+    return Volume(ndimage.binary_fill_holes(head) if sizes.any() else core, coarse.grid)
+
+
+def head_box(head: Volume, scan: Volume) -> Box:
+    """On the scan's grid."""
+    box = bounding_box(head.voxels)
+    return tuple(
+        slice(part.start * step, size if part.stop == blocks else part.stop * step)
+        for part, step, size, blocks in zip(
+            box, _steps(head, scan), scan.grid.shape, head.grid.shape, strict=True
+        )
+    )
+
+
+def touches_head(head: Volume, scan: Volume, box: Box) -> bool:
+    blocks = tuple(
+        slice(min(part.start // step, count - 1), -(-part.stop // step))
+        for part, step, count in zip(box, _steps(head, scan), head.grid.shape, strict=True)
+    )
+    return bool(head.voxels[blocks].any())
+
+
+def head_mask(head: Volume, scan: Volume) -> Volume:
+    """On the scan's grid, whose last voxels may not fill a block."""
+    mask = head.voxels
+    for axis, (step, size) in enumerate(zip(_steps(head, scan), scan.grid.shape, strict=True)):
+        mask = mask.take(np.arange(size) // step, axis, mode="clip")
+    return Volume(mask, scan.grid)
+
+
+def _steps(head: Volume, scan: Volume) -> list[int]:
+    return [round(step) for step in head.grid.spacing_zyx_mm / scan.grid.spacing_zyx_mm]

@@ -1,0 +1,126 @@
+"""From a scan in any orientation to labels on its own grid."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import chain, combinations
+
+import numpy as np
+import torch
+
+from angioflow.imaging.ct import AIR_HU
+from angioflow.imaging.resample import resample, resample_labels
+from angioflow.imaging.volume import Array, Box, Volume
+from angioflow.networks.architectures import build_network
+from angioflow.networks.device import fastest_type
+from angioflow.networks.fast_forward import fast_forward
+from angioflow.networks.plans import TILE_KEY, NetworkPlan
+from angioflow.networks.preprocess import as_trained, network_input
+from angioflow.networks.weights import Weights
+from angioflow.records.base import Recipe
+from angioflow.segmenter.head_region import (
+    coarse_ct,
+    head_box,
+    head_mask,
+    head_region,
+    touches_head,
+)
+from angioflow.segmenter.request import SegmentationSettings
+from angioflow.segmenter.scan_checks import is_hounsfield
+from angioflow.segmenter.sliding_window import label_volume
+
+PAPER_SPACING_MM = 0.468
+_OVERLAP: dict[Recipe, float] = {"default": 0.1, "paper": 0.5}
+_FREE_TILE_OVERLAP_VOXELS = 8
+
+
+class Predictor:
+    def __init__(
+        self,
+        plan: NetworkPlan,
+        folds: Iterable[Weights],
+        *,
+        orientation: str,
+        mirror_axes: Sequence[int],
+        device: torch.device,
+        recipe: Recipe,
+        settings: SegmentationSettings,
+    ) -> None:
+        self.plan, self._orientation = plan, orientation
+        self._recipe, self._settings = recipe, settings
+        dtype = fastest_type(device) if settings.precision == "fastest" else torch.float32
+        self._folds = [fast_forward(build_network(plan, w), device, dtype) for w in folds]
+        mirror = recipe == "paper" if settings.mirror is None else settings.mirror
+        axes = [axis - 3 for axis in mirror_axes] if mirror else []
+        self._flips = list(chain(*(combinations(axes, n) for n in range(len(axes) + 1))))
+
+    def __call__(self, scan: Volume) -> Volume:
+        turned = as_trained(scan, self._orientation, self.plan)
+        head = None
+        if (self._settings.skip_air or self._recipe == "paper") and is_hounsfield(turned):
+            head = head_region(coarse_ct(turned))
+        if self._recipe == "paper":
+            labels = self._as_published(turned, head)
+        else:
+            labels = Volume(self._label(turned, head), turned.grid)
+        return Volume(labels.oriented_like(scan.grid).voxels, scan.grid)
+
+    def _as_published(self, scan: Volume, head: Volume | None) -> Volume:
+        """The head region alone, at the paper's voxel size."""
+        inside = head_mask(head, scan).voxels if head else np.ones(scan.grid.shape, bool)
+        masked = Volume(np.where(inside, scan.voxels, np.float32(AIR_HU)), scan.grid)
+        grid = scan.grid.cropped(head_box(head, scan)) if head else scan.grid
+        even = resample(masked, grid.respaced(PAPER_SPACING_MM), fill=AIR_HU)
+        labels = resample_labels(Volume(self._label(even, None), even.grid), scan.grid)
+        return Volume(labels.voxels * inside, scan.grid)
+
+    def _label(self, scan: Volume, head: Volume | None) -> Array:
+        region = self._widened(head_box(head, scan), scan) if head else None
+        source = network_input(scan, self.plan, region)
+        tile, overlap = self.plan.patch, self._settings.overlap
+        if overlap is None and self._recipe == "default" and TILE_KEY in self.plan.configuration:
+            tile = self._fitted_tile(source.image.shape)
+            overlap = _FREE_TILE_OVERLAP_VOXELS / max(tile)
+        return label_volume(
+            source,
+            self._mean_logits,
+            tile,
+            _OVERLAP[self._recipe] if overlap is None else overlap,
+            region_values=self.plan.region_values,
+            wanted=partial(touches_head, head, scan) if head else lambda _: True,
+        )
+
+    def _widened(self, box: Box, scan: Volume) -> Box:
+        """To a patch at least, so that the network sees the scan there rather than padding."""
+        patch = np.ceil(
+            np.multiply(self.plan.patch, self.plan.spacing_mm) / scan.grid.spacing_zyx_mm
+        )
+        parts = []
+        for part, least, size in zip(box, patch, scan.grid.shape, strict=True):
+            length = min(max(part.stop - part.start, int(least)), size)
+            start = min(max((part.start + part.stop - length) // 2, 0), size - length)
+            parts.append(slice(start, start + length))
+        return tuple(parts)
+
+    def _fitted_tile(self, shape: Sequence[int]) -> list[int]:
+        """The fewest tiles that cover `shape`, no larger than they need to be."""
+        strides = self.plan.configuration["architecture"]["arch_kwargs"]["strides"]
+        shared, tile = _FREE_TILE_OVERLAP_VOXELS, []
+        for size, most, unit in zip(
+            shape, self.plan.configuration[TILE_KEY], np.prod(strides, axis=0), strict=True
+        ):
+            count = max(math.ceil((size - shared) / (most - shared)), 1)
+            tile.append(int(unit * math.ceil(((size - shared) / count + shared) / unit)))
+        return tile
+
+    def _mean_logits(self, tile: torch.Tensor) -> torch.Tensor:
+        passes = (
+            forward(tile.flip(axes)).flip(axes) if axes else forward(tile)
+            for forward in self._folds
+            for axes in self._flips
+        )
+        total = next(passes)
+        for logits in passes:
+            total += logits
+        count = len(self._folds) * len(self._flips)
+        return total.div_(count) if count > 1 else total

@@ -1,0 +1,82 @@
+"""What the segmenter is asked to do."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from angioflow.records.base import Artifact, Model, Recipe
+from angioflow.records.dataset import HeldOutCase
+from angioflow.records.models import DeviceName, Name, Orientation, TrainedModel
+from angioflow.stage.runner import Stage
+
+
+class SegmentationSettings(Model):
+    model: Name | None = None
+    """By default the promoted one."""
+    mirror: bool | None = None
+    """Average over the mirrorings that the model allows. By default in the paper's recipe only."""
+    overlap: float | None = Field(None, ge=0, le=0.9)
+    """The least share of a tile that the next one covers; 0.1, and 0.5 in the paper's recipe."""
+    skip_air: bool = True
+    """Leave out the tiles of a CT that hold no part of the head."""
+    precision: Literal["fastest", "float32"] = "fastest"
+
+
+class PredictionRequest(Model):
+    image: Artifact
+    model: TrainedModel
+    recipe: Recipe
+    settings: SegmentationSettings
+    device: DeviceName = Field(exclude=True)
+
+
+class Prediction(Model):
+    labels: Artifact
+    """On the image's own grid."""
+
+
+class ScanRequest(PredictionRequest):
+    study: str
+
+
+class SegmentedScan(Prediction):
+    model: str
+    swc: dict[str, Artifact]
+    """By structure name."""
+    morphometry: Artifact
+    report: Artifact
+    warnings: list[str]
+
+
+class HeldOutRequest(Model):
+    cases: list[HeldOutCase]
+    models: list[TrainedModel]
+    settings: SegmentationSettings
+    device: DeviceName = Field(exclude=True)
+
+
+class HeldOutPredictions(Model):
+    cases: list[HeldOutCase]
+    labels: dict[str, dict[str, Artifact]]
+    """By model, then by case."""
+
+
+class ImportRequest(Model):
+    stamp: str
+    """Changes when a file of the folder does."""
+    name: Name | None
+    orientation: Orientation | None
+    folder: Path = Field(exclude=True)
+
+
+_STAGE = "angioflow.segmenter.stage"
+SEGMENTER = Stage("segmenter", 1, ScanRequest, SegmentedScan, f"{_STAGE}:segment_scan", "trainer")
+HELD_OUT_SEGMENTER = Stage(
+    "held_out", 1, HeldOutRequest, HeldOutPredictions, f"{_STAGE}:segment_held_out", "trainer"
+)
+PREDICTION = Stage("prediction", 1, PredictionRequest, Prediction, f"{_STAGE}:predict", "trainer")
+"""One test scan's part, kept apart so that the promoted model does not label it again."""
+MODEL_IMPORT = Stage(
+    "model_import", 1, ImportRequest, TrainedModel, f"{_STAGE}:import_model", "trainer"
+)

@@ -1,0 +1,120 @@
+"""nnU-Net's sliding window, without its logits for the whole volume.
+
+Its Gaussian weights, their sum over the tiles, and the resizing of logits onto the scan's grid all
+factor by axis. So each tile's share of the final logits is known at once. The tiles' edges cut the
+scan into cells, and a cell becomes labels as soon as the last tile that reaches it is done.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+import numpy as np
+import torch
+
+from angioflow.imaging.volume import Array, Box, Floats
+from angioflow.networks.fast_forward import Forward
+from angioflow.networks.preprocess import NetworkInput
+from angioflow.networks.resize import reach, resize
+from angioflow.stage.progress import report_progress
+
+_SIGMA_SHARE = 1 / 8
+Cell = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class _Span:
+    """A tile along one axis."""
+
+    taken: slice
+    """Of the network's input."""
+    padding: tuple[int, int]
+    given: slice
+    """Of the scan."""
+    matrix: Floats
+    """From the tile's logits to their share of those in `given`."""
+    cells: list[tuple[int, int]]
+
+
+def tile_starts(size: int, tile: int, overlap: float) -> list[int]:
+    """As nnU-Net: evenly spread from end to end, or one tile padded on both sides."""
+    if size <= tile:
+        return [-((tile - size) // 2)]
+    gaps = math.ceil((size - tile) / (tile * (1 - overlap)))
+    return [round((size - tile) / gaps * n) for n in range(gaps + 1)]
+
+
+def label_volume(
+    source: NetworkInput,
+    forward: Forward,
+    tile: Sequence[int],
+    overlap: float,
+    *,
+    region_values: Sequence[int] | None = None,
+    wanted: Callable[[Box], bool] = lambda _: True,
+) -> Array:
+    """Labels on the scan's grid. Tiles whose box on that grid is not `wanted` are left out."""
+    axes = [_spans(back, size, overlap) for back, size in zip(source.back, tile, strict=True)]
+    tiles = [spans for spans in product(*axes) if wanted(tuple(span.given for span in spans))]
+    awaited = Counter(cell for spans in tiles for cell in _cells(spans))
+    partial: dict[Cell, torch.Tensor] = {}
+    labels = np.zeros([len(back) for back in source.back], np.uint8)
+    for done, spans in enumerate(tiles):
+        report_progress("segmenting", done, len(tiles))
+        padding = [side for span in reversed(spans) for side in span.padding]
+        values = torch.nn.functional.pad(source.image[tuple(s.taken for s in spans)], padding)
+        share = resize(forward(values), [span.matrix for span in spans])
+        for cell in _cells(spans):
+            corner = [span.given.start for span in spans]
+            within = [slice(a - at, b - at) for (a, b), at in zip(cell, corner, strict=True)]
+            logits = share[(slice(None), *within)]
+            if cell in partial:
+                logits = logits + partial.pop(cell)
+            awaited[cell] -= 1
+            if awaited[cell]:
+                partial[cell] = logits.half()
+            else:
+                labels[tuple(slice(*ends) for ends in cell)] = _decide(logits, region_values)
+    return labels
+
+
+def _spans(back: Floats, tile: int, overlap: float) -> list[_Span]:
+    size = back.shape[1]
+    starts = tile_starts(size, tile, overlap)
+    gaussian = np.exp(-0.5 * ((np.arange(tile) - tile // 2) / (tile * _SIGMA_SHARE)) ** 2)
+    placed = [np.eye(size, tile, -start) * gaussian for start in starts]
+    total = sum(weights.sum(axis=1, keepdims=True) for weights in placed)
+    matrices = [back @ (weights / total) for weights in placed]
+    reaches = [reach(matrix.T) for matrix in matrices]
+    edges = sorted({edge for rows in reaches for edge in (rows.start, rows.stop)})
+    return [
+        _Span(
+            taken=slice(max(start, 0), start + tile),
+            padding=(max(-start, 0), max(start + tile - size, 0)),
+            given=rows,
+            matrix=matrix[rows],
+            cells=[(a, b) for a, b in pairwise(edges) if rows.start <= a < rows.stop],
+        )
+        for start, matrix, rows in zip(starts, matrices, reaches, strict=True)
+    ]
+
+
+def _cells(spans: Sequence[_Span]) -> Iterator[Cell]:
+    return product(*(span.cells for span in spans))
+
+
+def _decide(logits: torch.Tensor, region_values: Sequence[int] | None) -> Array:
+    if region_values is None and logits.is_cuda:
+        return logits.argmax(0).to(torch.uint8).cpu().numpy()
+    planes = logits.cpu().numpy()
+    labels = np.zeros(planes.shape[1:], np.uint8)
+    if region_values is not None:
+        for value, plane in zip(region_values, planes, strict=True):
+            labels[plane > 0] = value
+        return labels
+    # Nearly every voxel is background, and an argmax across planes is slow on a CPU.
+    vessel = planes[1:].max(axis=0) > planes[0]
+    labels[vessel] = planes[:, vessel].argmax(axis=0)
+    return labels

@@ -1,0 +1,1 @@
+"""Trains an nnU-Net on a dataset, and survives being killed."""

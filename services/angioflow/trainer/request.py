@@ -1,0 +1,80 @@
+"""What the trainer is asked to do."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.dataset import Dataset, TrainingCase
+from angioflow.records.labels import LabelSet
+from angioflow.records.models import ComputeSettings, Fold, Name, Orientation, TrainedModel
+from angioflow.stage.runner import Stage, fingerprint
+
+PresetName = Literal["compact", "paper"]
+
+
+class TrainingSettings(Model):
+    preset: PresetName | None = None
+    """By default `compact`; `paper` in the paper's recipe; when fine-tuning, the base's own."""
+    fold: Fold = "all"
+    minutes: PositiveFloat | None = None
+    """The schedule is fitted to this much training time."""
+    steps: PositiveInt | None = None
+    """With `minutes` too, whichever ends first; with neither, the preset's own length."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    fine_tune: Name | None = None
+    """The model to start from."""
+
+
+class PreprocessingRequest(Model):
+    cases: list[TrainingCase]
+    description: Artifact
+    """The dataset's dataset.json."""
+    preset: PresetName
+    base: TrainedModel | None
+    """Its plans are taken over."""
+
+
+class PreparedCase(Model):
+    image: Artifact
+    target: Artifact
+    centres: Artifact
+
+
+class Preprocessed(Model):
+    plans: Artifact
+    description: Artifact
+    orientation: Orientation
+    cases: dict[str, PreparedCase]
+
+
+class TrainingRequest(Model):
+    """Excluded fields are no reason to train again."""
+
+    data: Preprocessed
+    label_set: LabelSet
+    validation: list[str]
+    """The cases that are not trained on; none for the fold `all`."""
+    preset: PresetName
+    settings: TrainingSettings
+    base: TrainedModel | None
+    dataset: Dataset = Field(exclude=True)
+    compute: ComputeSettings = Field(exclude=True)
+
+
+PREPROCESSING = Stage(
+    "preprocessing",
+    1,
+    PreprocessingRequest,
+    Preprocessed,
+    "angioflow.trainer.stage:preprocess",
+    "trainer",
+)
+TRAINER = Stage(
+    "trainer", 1, TrainingRequest, TrainedModel, "angioflow.trainer.stage:train", "trainer"
+)
+
+
+def model_name(request: TrainingRequest) -> str:
+    """Known without torch or a GPU: training is needed if the workspace lacks this model."""
+    return f"{request.preset}-{fingerprint(TRAINER, request)[:10]}"

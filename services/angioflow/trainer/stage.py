@@ -1,0 +1,231 @@
+"""Preprocess a dataset, and train a network on it."""
+
+import json
+import logging
+import math
+import random
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+
+import numpy as np
+import torch
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import read_grid
+from angioflow.imaging.volume import Volume
+from angioflow.networks.device import prepare_device
+from angioflow.networks.plans import CONFIGURATION, Json, NetworkPlan
+from angioflow.networks.preprocess import as_trained, network_input, network_target
+from angioflow.networks.results import (
+    BEST,
+    FINAL,
+    keep_plan,
+    keep_weights,
+    library_versions,
+    read_plan,
+    read_weights,
+)
+from angioflow.records.dataset import TrainingCase, has_sides
+from angioflow.records.models import TrainedModel, Training, TrainingStudy
+from angioflow.reporting.model_card import loss_plots, publish_card
+from angioflow.reporting.page import Section, write_page
+from angioflow.stage.progress import report_progress
+from angioflow.stage.runner import Attempt
+from angioflow.store import models
+from angioflow.trainer import planning
+from angioflow.trainer.checkpoints import Checkpoints, Progress
+from angioflow.trainer.environment import DATASET, nnunet_scratch
+from angioflow.trainer.patches import PatchSource, patch_centres
+from angioflow.trainer.request import (
+    PreparedCase,
+    Preprocessed,
+    PreprocessingRequest,
+    TrainingRequest,
+    model_name,
+)
+
+_log = logging.getLogger(__name__)
+
+
+def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
+    prepare_device("cpu")
+    description = json.loads(attempt.fetch(request.description).read_bytes())
+    orientation = request.base.orientation if request.base else planning.ORIENTATION
+    plan = NetworkPlan(_plans(request, attempt, description), description)
+    cases = {}
+    for done, case in enumerate(request.cases):
+        report_progress("preprocessing", done, len(request.cases))
+        scan, labels = (as_trained(v, orientation, plan) for v in _read_case(case, attempt))
+        image = network_input(scan, plan).image.numpy()
+        target = network_target(scan, labels, plan)
+        ignore, targeted = description["labels"]["ignore"], request.preset == "compact"
+        centres = patch_centres(image, target, ignore, targeted=targeted)
+        names = [f"cases/{case.name}{ending}" for ending in (".npy", "_seg.npy", ".npz")]
+        np.save(attempt.path(names[0]), torch.from_numpy(image).half().numpy())
+        np.save(attempt.path(names[1]), target)
+        np.savez_compressed(attempt.path(names[2]), centres=centres)
+        kept = map(attempt.keep, names)
+        cases[case.name] = PreparedCase(image=next(kept), target=next(kept), centres=next(kept))
+    plans, described = keep_plan(attempt, plan).values()
+    return Preprocessed(plans=plans, description=described, orientation=orientation, cases=cases)
+
+
+def _read_case(case: TrainingCase, attempt: Attempt) -> tuple[Volume, Volume]:
+    return read_volume(attempt.fetch(case.image)), read_volume(attempt.fetch(case.labels))
+
+
+def _plans(request: PreprocessingRequest, attempt: Attempt, description: Json) -> Json:
+    if request.base:
+        base = read_plan(attempt.workspace, request.base)
+        own = {"dataset_name": DATASET, "label_manager": "LabelManager"}
+        return base.plans | own | {"configurations": {CONFIGURATION: base.configuration}}
+    if request.preset == "compact":
+        spacings = [read_grid(attempt.fetch(case.image)).spacing_zyx_mm for case in request.cases]
+        return planning.compact_plans(description, spacings)
+    report_progress("planning")
+    cases = (_read_case(case, attempt) for case in request.cases)
+    fingerprint = planning.dataset_fingerprint(cases, description["labels"]["ignore"])
+    return planning.paper_plans(description | {"numTraining": len(request.cases)}, fingerprint)
+
+
+def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
+    workspace, name = attempt.workspace, model_name(request)
+    prefix = f"{models.CHECKPOINTS}/{name}"
+    model = models.find_model(workspace, name) or _train(request, attempt, name, prefix)
+    publish_card(workspace, model)
+    workspace.store.delete(prefix)
+    return model
+
+
+def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -> TrainedModel:
+    # These take seconds to import, which preprocessing has no need to spend.
+    from angioflow.trainer.loop import Budget, describe, run_loop
+    from angioflow.trainer.presets import TRAINERS
+
+    workspace, settings, data = attempt.workspace, request.settings, request.data
+    device = prepare_device(request.compute.device)
+    plan = NetworkPlan(
+        *(json.loads(attempt.fetch(f).read_bytes()) for f in (data.plans, data.description))
+    )
+    checkpoints = Checkpoints(workspace, prefix)
+    progress, state = checkpoints.resume()
+    _seed(settings.seed, progress.step)
+    with nnunet_scratch():
+        trainer = TRAINERS[request.preset].of(plan, device)
+        if has_sides(request.label_set):
+            trainer.mirror_axes = ()
+        if request.base:
+            trainer.initial_lr *= trainer.fine_tuning_rate_share
+        trainer.prepare(_sources(request, attempt, plan))
+        if state:
+            trainer.restore(state)
+        elif request.base:
+            same_labels = request.base.label_set.structures == request.label_set.structures
+            trainer.start_from(next(read_weights(workspace, request.base)), heads=same_labels)
+        budget = Budget(
+            settings.steps or (math.inf if settings.minutes else trainer.default_steps),
+            60 * (settings.minutes or math.inf),
+        )
+
+        def save() -> None:
+            checkpoints.save(progress, trainer.state())
+            key = f"{prefix}/{models.PROGRESS_PAGE}"
+            section = Section("Training", describe(progress, budget), loss_plots(progress.history))
+            write_page(workspace.store.local_path(key), f"Model {name}", [section])
+            workspace.store.upload(key)
+
+        _log.warning(
+            "Training %s; checkpoints and curves go to %s", name, workspace.store.locate(prefix)
+        )
+        with trainer.loading(request.compute.workers):
+            run_loop(
+                trainer,
+                progress,
+                budget,
+                checkpoint_s=60 * request.compute.checkpoint_minutes,
+                on_best=lambda: checkpoints.note_best(trainer.weights()),
+                save=save,
+            )
+
+    results = Attempt(workspace, models.new_results_prefix(name))
+    final, best = (f"fold_{settings.fold}/{file}" for file in (FINAL, BEST))
+    files = keep_plan(results, plan)
+    for file, weights in ((final, trainer.weights()), (best, checkpoints.best_weights())):
+        if weights:
+            files[file] = keep_weights(results, file, weights, plan, trainer.mirror_axes)
+    cases = [case for case in request.dataset.training if case.name not in request.validation]
+    patients = {case.patient for case in cases} | set(request.base.patients if request.base else ())
+    model = TrainedModel(
+        name=name,
+        created=datetime.now(UTC),
+        versions=library_versions(),
+        label_set=request.label_set,
+        configuration=CONFIGURATION,
+        orientation=data.orientation,
+        mirror_axes=list(trainer.mirror_axes),
+        files=files,
+        weights=[final],
+        patients=sorted(patients),
+        patients_complete=request.base is None or request.base.patients_complete,
+        training=_training(request, cases, progress, trainer.method(), device.type),
+    )
+    # A second run of the same training may have finished first, and a model never changes.
+    if first := models.find_model(workspace, name):
+        workspace.store.delete(results.prefix)
+        return first
+    workspace.write(models.model_key(name), model)
+    return model
+
+
+def _seed(seed: int, step: int) -> None:
+    """A resumed run draws new patches, not those that it began with."""
+    value = int(np.random.SeedSequence([seed, step]).generate_state(1)[0])
+    random.seed(value)
+    np.random.seed(value)
+    torch.manual_seed(value)
+
+
+def _sources(request: TrainingRequest, attempt: Attempt, plan: NetworkPlan) -> list[PatchSource]:
+    """For training and for validation, which the fold `all` does on its training cases."""
+    files = {
+        name: [attempt.fetch(file) for file in (case.image, case.target, case.centres)]
+        for name, case in request.data.cases.items()
+    }
+    training = {name: paths for name, paths in files.items() if name not in request.validation}
+    validation = {name: files[name] for name in request.validation} or training
+    return [PatchSource(part, range(plan.outputs)) for part in (training, validation)]
+
+
+def _training(
+    request: TrainingRequest,
+    cases: Sequence[TrainingCase],
+    progress: Progress,
+    method: str,
+    device: str,
+) -> Training:
+    by_study = [list(group) for _, group in groupby(cases, lambda case: case.study)]
+    return Training(
+        dataset=request.dataset.name,
+        dataset_key=request.dataset.description.key,
+        studies=[
+            TrainingStudy(
+                study=group[0].study,
+                patient=group[0].patient,
+                frames=[case.frame for case in group],
+                labels=group[0].origin,
+            )
+            for group in by_study
+        ],
+        exclusions=request.dataset.exclusions,
+        preset=request.preset,
+        fold=request.settings.fold,
+        seed=request.settings.seed,
+        base=request.base.name if request.base else None,
+        method=method,
+        steps=progress.step,
+        minutes=progress.seconds / 60,
+        device=device,
+        history=progress.history,
+        notes=progress.notes,
+    )

@@ -1,0 +1,31 @@
+"""How many processes may prepare batches. nnU-Net's own count ignores a container's limits."""
+
+import os
+import shutil
+from pathlib import Path
+
+from angioflow.stage.threads import usable_cores
+
+_CGROUP = Path("/sys/fs/cgroup")
+_MOST = 12
+_WORKER_BASE_BYTES = 500 << 20
+# Augmenting a batch needs a larger crop, sampling grids and copies.
+_WORKING_BATCHES = 12
+# nnU-Net queues at least 6 training and 3 validation batches, at both ends of a pipe.
+_QUEUED_BATCHES = 18
+
+
+def memory_limit_bytes(cgroup: Path = _CGROUP) -> int:
+    limits = [cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"]
+    words = [file.read_text().strip() for file in limits if file.exists()]
+    machine_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([machine_bytes, *(int(word) for word in words if word.isdigit())])
+
+
+def worker_count(batch_bytes: int, cgroup: Path = _CGROUP, shared: Path = Path("/dev/shm")) -> int:
+    """For training; nnU-Net adds half as many for validation. 0 prepares batches in-process."""
+    # Half is left to the trainer and to the page cache.
+    fitting = memory_limit_bytes(cgroup) / 2 / (_WORKER_BASE_BYTES + _WORKING_BATCHES * batch_bytes)
+    if shared.is_dir():
+        fitting = min(fitting, shutil.disk_usage(shared).free / batch_bytes - _QUEUED_BATCHES)
+    return max(0, min(_MOST, usable_cores() - 1, int(fitting / 1.5)))

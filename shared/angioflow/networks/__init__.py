@@ -1,0 +1,1 @@
+"""nnU-Net networks: their plans, weights, input and fast forward pass."""

@@ -1,0 +1,52 @@
+"""What running a network needs from nnU-Net's plans.json and dataset.json."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+CONFIGURATION = "3d_fullres"
+TILE_KEY = "angioflow_tile_size"
+"""Set by plans whose network gives the same result on tiles larger than its patch."""
+
+
+@dataclass(frozen=True)
+class NetworkPlan:
+    plans: Json
+    description: Json
+    """The content of dataset.json."""
+    configuration_name: str = CONFIGURATION
+
+    @property
+    def configuration(self) -> Json:
+        configuration: Json = self.plans["configurations"][self.configuration_name]
+        return configuration
+
+    @property
+    def axes(self) -> list[int]:
+        """The order in which the network takes an image's (z, y, x) axes."""
+        return list(self.plans["transpose_forward"])
+
+    @property
+    def spacing_mm(self) -> list[float]:
+        """In the order of `axes`, as are all sizes."""
+        return list(self.configuration["spacing"])
+
+    @property
+    def patch(self) -> list[int]:
+        return list(self.configuration["patch_size"])
+
+    @property
+    def is_ct(self) -> bool:
+        return bool(self.configuration["normalization_schemes"][0] == "CTNormalization")
+
+    @property
+    def region_values(self) -> list[int] | None:
+        """For a network with overlapping outputs, the label that each one paints, in order."""
+        values = self.description["labels"].values()
+        overlapping = any(isinstance(value, list) and len(value) > 1 for value in values)
+        return list(self.description["regions_class_order"]) if overlapping else None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.region_values or self.description["labels"].keys() - {"ignore"})

@@ -1,0 +1,114 @@
+"""An image as a network takes it: what nnU-Net's DefaultPreprocessor gives, in a fraction of
+its time and memory. Training and segmentation share it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from nnunetv2.preprocessing.normalization import default_normalization_schemes
+from scipy.ndimage import binary_fill_holes
+
+from angioflow.imaging.volume import Array, Box, Floats, Grid, Volume, bounding_box
+from angioflow.networks.plans import NetworkPlan
+from angioflow.networks.resize import axis_matrix, reach, resize
+from angioflow.records.errors import BadInputError
+
+OUTSIDE = -1
+"""nnU-Net's label for the zeros around a masked image."""
+NORMALISATIONS = (
+    "CTNormalization",
+    "ZScoreNormalization",
+    "NoNormalization",
+    "RescaleTo01Normalization",
+)
+# nnU-Net does not interpolate across slices that are this much thicker than pixels are wide.
+_ANISOTROPY = 3
+
+
+def as_trained(volume: Volume, orientation: str, plan: NetworkPlan) -> Volume:
+    """Flip and swap axes into the network's order.
+
+    `orientation` names where a training file's x, y and z axes point, as in "RAS".
+    """
+    matrix = np.diag([0.0, 0, 0, 1])
+    for column, axis in enumerate(plan.axes):
+        letter = "LPSRAI".index(orientation[2 - axis])
+        matrix[letter % 3, column] = 1 if letter < 3 else -1
+    return volume.oriented_like(Grid((1, 1, 1), matrix))
+
+
+@dataclass(frozen=True)
+class NetworkInput:
+    image: torch.Tensor
+    back: list[Floats]
+    """For each axis, the matrix that takes the network's output to the scan's voxels."""
+
+
+def network_input(scan: Volume, plan: NetworkPlan, region: Box | None = None) -> NetworkInput:
+    """`scan` is `as_trained`. With a `region`, only the part that bears on it is returned."""
+    box = _nonzero_box(scan)
+    cropped = scan.cropped(box)
+    back = []
+    forward = _matrices(cropped.grid, plan, "data")
+    for axis, matrix in enumerate(_matrices(cropped.grid, plan, "probabilities")):
+        whole = np.zeros((scan.grid.shape[axis], matrix.shape[1]), np.float32)
+        whole[box[axis]] = matrix
+        needed = reach(whole[region[axis]]) if region else slice(None)
+        forward[axis] = forward[axis][needed]
+        back.append(whole[:, needed])
+    image = torch.from_numpy(_normalised(cropped.voxels, plan))
+    low, high = torch.aminmax(image)
+    # Cubic splines overshoot at edges.
+    return NetworkInput(resize(image, forward).clamp_(low, high).contiguous(), back)
+
+
+def network_target(scan: Volume, labels: Volume, plan: NetworkPlan) -> Array:
+    """The labels on the grid of `network_input(scan, plan)`; both are `as_trained`."""
+    box = _nonzero_box(scan)
+    values = labels.voxels[box].astype(np.int8 if labels.voxels.max() < 128 else np.int16)
+    if plan.configuration["use_mask_for_norm"][0]:
+        values[(values == 0) & ~binary_fill_holes(scan.voxels[box] != 0)] = OUTSIDE
+    matrices = _matrices(scan.grid.cropped(box), plan, "seg")
+    shape = tuple(len(matrix) for matrix in matrices)
+    if shape == values.shape:
+        return values
+    result, best = np.zeros(shape, values.dtype), np.zeros(shape, np.float32)
+    for value in np.unique(values):
+        share = resize(torch.from_numpy(values == value).float(), matrices).numpy()
+        result[share >= best] = value
+        np.maximum(best, share, out=best)
+    return result
+
+
+def _nonzero_box(scan: Volume) -> Box:
+    box = bounding_box(scan.voxels)
+    if box[0].stop == 0:
+        raise BadInputError("Every voxel is 0. Export the scan again.", code="empty")
+    return box
+
+
+def _normalised(voxels: Array, plan: NetworkPlan) -> Floats:
+    masked = plan.configuration["use_mask_for_norm"][0]
+    scheme = getattr(default_normalization_schemes, plan.configuration["normalization_schemes"][0])
+    statistics = plan.plans["foreground_intensity_properties_per_channel"]["0"]
+    inside = np.where(binary_fill_holes(voxels != 0), 0, OUTSIDE) if masked else None
+    image: Floats = scheme(masked, statistics).run(voxels.astype(np.float32), inside)
+    return image
+
+
+def _matrices(grid: Grid, plan: NetworkPlan, what: str) -> list[Floats]:
+    """Onto the network's grid for `data` and `seg`; back from it for `probabilities`."""
+    spacings = [grid.spacing_zyx_mm, np.array(plan.spacing_mm)]
+    shapes = [np.array(grid.shape), np.rint(grid.shape * spacings[0] / spacings[1]).clip(1)]
+    if what == "probabilities":
+        spacings, shapes = spacings[::-1], shapes[::-1]
+    options = plan.configuration[f"resampling_fn_{what}_kwargs"]
+    orders = [options.get("order", 1)] * 3
+    forced = options.get("force_separate_z")
+    thick = [s for s in spacings if forced or (forced is None and s.max() > _ANISOTROPY * s.min())]
+    if thick and np.count_nonzero(thick[0] == thick[0].max()) == 1:
+        orders[thick[0].argmax()] = options.get("order_z", 0)
+    return [
+        axis_matrix(int(old), int(new), order)
+        for old, new, order in zip(*shapes, orders, strict=True)
+    ]

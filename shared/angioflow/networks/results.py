@@ -1,0 +1,52 @@
+"""A model's files in the workspace, which form an nnU-Net v2 results folder."""
+
+import json
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+
+from angioflow.networks.plans import NetworkPlan
+from angioflow.networks.weights import Weights, read_checkpoint, write_checkpoint
+from angioflow.records.base import Artifact
+from angioflow.records.models import TrainedModel
+from angioflow.stage.runner import Attempt
+from angioflow.store.workspace import Workspace
+
+PLANS, DESCRIPTION = "plans.json", "dataset.json"
+FINAL, BEST = "checkpoint_final.pth", "checkpoint_best.pth"
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("angioflow", "nnunetv2", "torch")}
+
+
+def keep_plan(attempt: Attempt, plan: NetworkPlan) -> dict[str, Artifact]:
+    for name, content in ((PLANS, plan.plans), (DESCRIPTION, plan.description)):
+        attempt.path(name).write_text(json.dumps(content, indent=1))
+    return {name: attempt.keep(name) for name in (PLANS, DESCRIPTION)}
+
+
+def keep_weights(
+    attempt: Attempt, name: str, weights: Weights, plan: NetworkPlan, mirror_axes: Sequence[int]
+) -> Artifact:
+    """With what stock nnU-Net needs to predict; its own trainer builds any network from plans."""
+    checkpoint = {
+        "network_weights": dict(weights),
+        "trainer_name": "nnUNetTrainer",
+        "init_args": {"configuration": plan.configuration_name},
+        "inference_allowed_mirroring_axes": tuple(mirror_axes) or None,
+    }
+    write_checkpoint(attempt.path(name), checkpoint)
+    return attempt.keep(name)
+
+
+def read_plan(workspace: Workspace, model: TrainedModel) -> NetworkPlan:
+    plans, description = (
+        json.loads(workspace.fetch(model.files[name]).read_bytes()) for name in (PLANS, DESCRIPTION)
+    )
+    return NetworkPlan(plans, description, model.configuration)
+
+
+def read_weights(workspace: Workspace, model: TrainedModel) -> Iterator[Weights]:
+    """Of each fold in turn."""
+    for name in model.weights:
+        yield read_checkpoint(workspace.fetch(model.files[name]))["network_weights"]

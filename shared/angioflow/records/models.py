@@ -1,0 +1,119 @@
+"""A trained model: an immutable version that leads back to its data."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, StringConstraints
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.dataset import Exclusion, LabelOrigin
+from angioflow.records.labels import LabelSet
+from angioflow.records.scores import MeanScore, TruthKind
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+
+
+def _three_axes(code: str) -> str:
+    if sorted("LPSRAI".find(letter) % 3 for letter in code if letter in "LPSRAI") != [0, 1, 2]:
+        raise ValueError("give one of L or R, one of P or A and one of S or I, as in LPS")
+    return code
+
+
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+"""Of a model or a dataset; it becomes part of a key."""
+Orientation = Annotated[
+    str, StringConstraints(to_upper=True, max_length=3), AfterValidator(_three_axes)
+]
+"""Where a file's x, y and z axes point."""
+DeviceName = Literal["auto", "cpu", "cuda"]
+Fold = NonNegativeInt | Literal["all"]
+
+
+class ComputeSettings(Model):
+    """How the work is done; none of it makes a finished stage run again."""
+
+    device: DeviceName = "auto"
+    workers: NonNegativeInt | None = None
+    """Processes that prepare batches. By default none on a CPU, and as many as fit for a GPU."""
+    checkpoint_minutes: Annotated[PositiveFloat, Field(le=10)] = 5
+
+
+class TrainingStudy(Model):
+    study: str
+    patient: str
+    frames: list[int]
+    labels: LabelOrigin
+
+
+class Epoch(Model):
+    step: int
+    loss: float
+    validation_loss: float
+    validation_dice: float
+    """On patches; of training patients when the fold is `all`."""
+
+
+class Training(Model):
+    dataset: str
+    dataset_key: str
+    """Of its dataset.json."""
+    studies: list[TrainingStudy]
+    exclusions: list[Exclusion]
+    preset: str
+    fold: Fold
+    seed: int
+    base: str | None
+    """The model that was fine-tuned."""
+    method: str
+    """Network, loss and optimiser, in words."""
+    steps: int
+    minutes: float
+    device: str
+    history: list[Epoch]
+    notes: list[str]
+    """Resumptions and damaged checkpoints."""
+
+
+class TrainedModel(Model):
+    name: Name
+    created: datetime
+    versions: dict[str, str]
+    """Of angioflow and the libraries that made it."""
+    label_set: LabelSet
+    configuration: str
+    orientation: Orientation
+    mirror_axes: list[int]
+    files: dict[str, Artifact]
+    """By path within an nnU-Net v2 results folder."""
+    weights: list[str]
+    """The files that predict, one for each fold."""
+    patients: list[str]
+    """All who are known to have shaped the weights, through fine-tuning too."""
+    patients_complete: bool
+    """False when the weights, or those they began from, were trained elsewhere."""
+    training: Training | None
+
+
+class Promotion(Model):
+    """A decision on which model is the default."""
+
+    action: Literal["promote", "rollback"]
+    model: str
+    """The one that is promoted, or withdrawn."""
+
+
+class Judgement(Model):
+    """A model's scores on a test set, beside those of the model it was held against."""
+
+    model: str
+    against: str | None
+    better: bool
+    promoted: bool
+    reasons: list[str]
+    dataset: str
+    snapshot: str
+    patients: int
+    truth_kinds: list[TruthKind]
+    scores: list[MeanScore]
+    table: Artifact
+    report: Artifact

@@ -1,0 +1,86 @@
+"""A workspace's models, and which of them is promoted."""
+
+import re
+
+from angioflow.records.errors import BadInputError
+from angioflow.records.models import NAME_PATTERN, Judgement, Promotion, TrainedModel
+from angioflow.store import layout
+from angioflow.store.events import EventLog
+from angioflow.store.workspace import Workspace
+
+MODELS = "models"
+CHECKPOINTS = "checkpoints"
+PROGRESS_PAGE = "progress.html"
+EXPORTED_RECORD = "angioflow.json"
+
+
+def model_key(name: str) -> str:
+    return f"{MODELS}/{name}/model.json"
+
+
+def judgement_key(name: str) -> str:
+    return f"{MODELS}/{name}/scores.json"
+
+
+def card_key(name: str) -> str:
+    return f"{MODELS}/{name}/card.html"
+
+
+def new_results_prefix(name: str) -> str:
+    return f"{MODELS}/{name}/{layout.new_id()}"
+
+
+def find_model(workspace: Workspace, name: str) -> TrainedModel | None:
+    valid = re.fullmatch(NAME_PATTERN, name)
+    return workspace.read(model_key(name), TrainedModel) if valid else None
+
+
+def all_models(workspace: Workspace) -> list[TrainedModel]:
+    """Oldest first."""
+    found = (find_model(workspace, name) for name in workspace.store.children(MODELS))
+    return sorted((model for model in found if model), key=lambda model: model.created)
+
+
+def model_named(workspace: Workspace, name: str) -> TrainedModel:
+    if model := find_model(workspace, name):
+        return model
+    known = ", ".join(model.name for model in all_models(workspace)) or "none"
+    raise BadInputError(f"The workspace has no model {name}. Its models: {known}.", code="model")
+
+
+def latest_judgement(workspace: Workspace, name: str) -> Judgement | None:
+    return workspace.read(judgement_key(name), Judgement)
+
+
+def trained_on(workspace: Workspace, patient: str) -> list[str]:
+    return [model.name for model in all_models(workspace) if patient in model.patients]
+
+
+def promotion_log(workspace: Workspace) -> EventLog[Promotion]:
+    return EventLog(workspace, layout.COHORT, "promotion", Promotion)
+
+
+def standing_promotions(workspace: Workspace) -> list[str]:
+    """Oldest first: the last is the promoted model, and a rollback returns to the one before."""
+    standing: list[str] = []
+    for event in promotion_log(workspace).history():
+        if event.decision.action == "promote":
+            standing.append(event.decision.model)
+        else:
+            standing.pop()
+    return standing
+
+
+def promoted_name(workspace: Workspace) -> str | None:
+    return next(reversed(standing_promotions(workspace)), None)
+
+
+def model_or_promoted(workspace: Workspace, name: str | None) -> TrainedModel:
+    if chosen := name or promoted_name(workspace):
+        return model_named(workspace, chosen)
+    known = ", ".join(model.name for model in all_models(workspace)) or "it has none"
+    raise BadInputError(
+        f"No model is promoted. Give --model a results folder, or one of its models ({known}).",
+        source=workspace.store.locate(""),
+        code="model",
+    )

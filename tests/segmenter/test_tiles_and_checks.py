@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from nnunetv2.inference.sliding_window_prediction import compute_steps_for_sliding_window
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.volume import Volume
+from angioflow.networks.plans import NetworkPlan
+from angioflow.networks.preprocess import NetworkInput
+from angioflow.segmenter.head_region import coarse_ct, head_mask, head_region
+from angioflow.segmenter.scan_checks import scan_warnings
+from angioflow.segmenter.sliding_window import label_volume, tile_starts
+from tests.nnunet import description_of, residual_plans
+from tests.phantoms import simulate
+
+PLAN = NetworkPlan(residual_plans(), description_of())
+overlaps = st.sampled_from([0, 0.1, 0.5, 0.75])
+
+
+@given(tile=st.integers(4, 64), more=st.integers(0, 300), overlap=overlaps)
+def test_tiles_lie_where_nnunet_puts_them(tile, more, overlap):
+    (stock,) = compute_steps_for_sliding_window([tile + more], [tile], 1 - overlap)
+    assert tile_starts(tile + more, tile, overlap) == stock
+
+
+@given(shape=st.tuples(*[st.integers(1, 20)] * 3), overlap=overlaps.filter(lambda o: o < 0.6))
+def test_every_voxel_gets_its_own_label_whatever_the_tiling(shape, overlap):
+    wanted = np.random.default_rng(0).integers(5, size=shape)
+    source = NetworkInput(torch.from_numpy(wanted).float(), [np.eye(n) for n in shape])
+
+    def forward(tile):
+        return torch.stack([(tile == value).float() for value in range(5)])
+
+    np.testing.assert_array_equal(label_volume(source, forward, (8, 6, 10), overlap), wanted)
+
+
+def test_the_head_region_holds_every_vessel_and_leaves_out_air():
+    phantom = simulate(shape=(130, 170, 150), cone=True)
+    scan = phantom.frame(phantom.arterial_frame)
+    inside = head_mask(head_region(coarse_ct(scan)), scan).voxels
+    assert inside[phantom.labels(phantom.arterial_frame).voxels > 0].all()
+    assert inside.mean() < 0.4
+
+
+def test_a_scan_like_the_training_data_gets_no_warning():
+    phantom = simulate()
+    assert scan_warnings(phantom.frame(phantom.arterial_frame), PLAN) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "offset_hu", "words"),
+    [
+        ({"contrast_hu": 0}, 0, "no contrast"),
+        ({}, 1024, "Hounsfield"),
+        ({"slice_mm": 4}, 0, "4 mm"),
+    ],
+)
+def test_a_scan_far_from_the_training_data_gets_a_warning(options, offset_hu, words):
+    scan = simulate(**options).frame(3)
+    warnings = scan_warnings(Volume(scan.voxels + offset_hu, scan.grid), PLAN)
+    assert any(words in warning for warning in warnings)
+
+
+def test_a_real_unenhanced_head_gets_a_warning(public_data):
+    scan = read_volume(public_data / "head_ct/cranium.nii.gz")
+    assert any("no contrast" in warning for warning in scan_warnings(scan, PLAN))

@@ -1,0 +1,119 @@
+"""`angioflow models`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from cyclopts import App
+
+from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.output import print_result
+from angioflow.local import models
+from angioflow.pipelines.settings import load_settings
+
+command = App(name="models", help="List, compare, import, export, promote and roll back models.")
+
+
+@command.default
+@command.command(name="list")
+def list_(*, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False) -> None:
+    """List the models, oldest first, with their latest scores."""
+    listed = models.list_models(workspace)
+    for model in listed:
+        print_result(asdict(model), as_json=as_json)
+    if not listed:
+        print("The workspace has no model yet.", file=sys.stderr)
+
+
+@command.command
+def compare(
+    model: str,
+    against: str,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    dataset: str | None = None,
+    settings: SettingsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score two models on one test set, and promote neither.
+
+    Parameters
+    ----------
+    dataset
+        Whose test set to use; by default `annotated`.
+    """
+    chosen = load_settings(settings, {"dataset.name": dataset})
+    print_result(asdict(models.compare(model, against, workspace, chosen)), as_json=as_json)
+
+
+@command.command
+def promote(
+    model: str,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    dataset: str | None = None,
+    margin: float | None = None,
+    settings: SettingsOption = None,
+    as_json: JsonOption = False,
+) -> int:
+    """Make a model the default, if it scores better than the promoted one; else exit with 1.
+
+    Parameters
+    ----------
+    dataset
+        Whose test set to use; by default `annotated`.
+    margin
+        How much Dice or clDice it may lose for any one class or phase; 0.02.
+    """
+    chosen = load_settings(settings, {"dataset.name": dataset, "promotion.margin": margin})
+    result = models.promote(model, workspace, chosen)
+    print_result(asdict(result), as_json=as_json)
+    return 0 if result.promoted else 1
+
+
+@command.command
+def rollback(
+    *, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False
+) -> None:
+    """Undo the last promotion."""
+    withdrawn, promoted = models.rollback(workspace)
+    print_result({"withdrawn": withdrawn, "promoted": promoted}, as_json=as_json)
+
+
+@command.command(name="import")
+def import_(
+    folder: Path,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    name: str | None = None,
+    orientation: str | None = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take in an nnU-Net v2 results folder, without running code from it.
+
+    Parameters
+    ----------
+    name
+        What to call the model.
+    orientation
+        Where the x, y and z axes of its training files point, such as LPS or RAS.
+    """
+    listed = models.import_model(folder, workspace, name=name, orientation=orientation)
+    print_result(asdict(listed), as_json=as_json)
+
+
+@command.command
+def export(
+    model: str,
+    folder: Path,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a model as a results folder for stock nnU-Net, with its card."""
+    written = models.export_model(model, folder, workspace)
+    print_result({"model": model, "folder": written}, as_json=as_json)

@@ -1,0 +1,64 @@
+"""`angioflow segment`."""
+
+import sys
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.output import print_error, print_result
+from angioflow.local.executor import Failure
+from angioflow.local.segment import Segmented, segment
+from angioflow.pipelines.settings import load_settings
+from angioflow.records.base import Recipe
+from angioflow.records.models import DeviceName
+
+
+def command(
+    images: Annotated[list[str], Parameter(negative=())],
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    model: str | None = None,
+    recipe: Recipe | None = None,
+    mirror: bool | None = None,
+    overlap: float | None = None,
+    precision: Literal["fastest", "float32"] | None = None,
+    device: DeviceName | None = None,
+    settings: SettingsOption = None,
+    as_json: JsonOption = False,
+) -> int:
+    """Label ordinary CTA scans with a trained model.
+
+    Parameters
+    ----------
+    images
+        NIfTI or DICOM scans, or folders of them.
+    model
+        A model of the workspace (by default the promoted one), or an nnU-Net v2 results folder.
+    recipe
+        paper runs as the authors do: the head alone, at 0.468 mm, mirrored, overlap 0.5.
+    mirror
+        Average over mirrored copies, if the model allows it; up to 8 times slower.
+    overlap
+        The share of a tile that the next one covers.
+    precision
+        fastest is 16-bit where the machine has it.
+    device
+        By default a GPU, if there is one.
+    """
+    flags = {"mirror": mirror, "overlap": overlap, "precision": precision}
+    dotted = {f"segmentation.{name}": value for name, value in flags.items()}
+    chosen = load_settings(settings, {**dotted, "recipe": recipe, "compute.device": device})
+
+    def show(result: Segmented | Failure) -> None:
+        if isinstance(result, Failure):
+            print_error(result.error)
+            return
+        for warning in result.warnings:
+            print(f"warning: {result.source}: {warning}", file=sys.stderr)
+        print_result(asdict(result), as_json=as_json)
+
+    _, failures = segment(images, workspace, chosen, model=model, on_result=show)
+    return failures[0].error.exit_code if failures else 0

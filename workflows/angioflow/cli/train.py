@@ -1,0 +1,37 @@
+"""`angioflow train`."""
+
+from dataclasses import asdict
+
+from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.output import print_result
+from angioflow.cli.training_flags import TrainingFlags
+from angioflow.local.train import train
+from angioflow.pipelines.settings import load_settings
+from angioflow.records.base import Recipe
+from angioflow.records.models import DeviceName
+
+
+def command(
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    dataset: str | None = None,
+    recipe: Recipe | None = None,
+    training: TrainingFlags | None = None,
+    device: DeviceName | None = None,
+    settings: SettingsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a model on the workspace's dataset. If it is stopped, the same command resumes it.
+
+    Parameters
+    ----------
+    dataset
+        By default `annotated`.
+    recipe
+        paper selects the paper's preset.
+    device
+        By default a GPU, if there is one.
+    """
+    flags = {"dataset.name": dataset, "recipe": recipe, "compute.device": device}
+    chosen = load_settings(settings, {**flags, **(training or TrainingFlags()).dotted()})
+    print_result(asdict(train(workspace, chosen)), as_json=as_json)

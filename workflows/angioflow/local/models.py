@@ -1,0 +1,190 @@
+"""List, compare, import, export, promote and roll back models."""
+
+import getpass
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from angioflow.local.dataset import open_with_dataset, plan_on_dataset
+from angioflow.local.executor import execute
+from angioflow.local.folders import new_folder
+from angioflow.pipelines.run import Run
+from angioflow.pipelines.settings import Settings, changed
+from angioflow.pipelines.training import JUDGE
+from angioflow.promotion.request import PROMOTION
+from angioflow.records.errors import BadInputError
+from angioflow.records.models import Judgement, Promotion, TrainedModel
+from angioflow.records.scores import measure_name
+from angioflow.segmenter.request import MODEL_IMPORT, ImportRequest
+from angioflow.stage.runner import run_stage
+from angioflow.store import layout, models
+from angioflow.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Listed:
+    model: str
+    promoted: bool
+    created: str
+    origin: str
+    truth: str | None
+    dice: dict[str, float]
+    """By class and phase, from the latest scoring."""
+    folder: str
+    report: str
+
+
+@dataclass(frozen=True)
+class Judged:
+    model: str
+    against: str | None
+    better: bool
+    promoted: bool
+    reasons: list[str]
+    truth: str
+    dice: dict[str, float]
+    dice_against: dict[str, float]
+    table: str
+    evaluation: str
+    """The evaluator's report."""
+    report: str
+    """The model's card."""
+
+
+def results_folder(space: Workspace, model: TrainedModel) -> str:
+    name = model.weights[0]
+    return space.store.locate(model.files[name].key.removesuffix(f"/{name}"))
+
+
+def list_models(workspace: Path | str) -> list[Listed]:
+    space = Workspace.open(workspace, create=False)
+    return [_listed(space, model) for model in models.all_models(space)]
+
+
+def compare(
+    model: str, against: str, workspace: Path | str, settings: Settings | None = None
+) -> Judged:
+    """Score both on the test set as it is now. Nothing is promoted."""
+    return _judge(workspace, settings, model, against)
+
+
+def promote(model: str, workspace: Path | str, settings: Settings | None = None) -> Judged:
+    """Score it beside the promoted model, and promote it if it passes the rule."""
+    return _judge(workspace, settings, model, None)
+
+
+def rollback(workspace: Path | str) -> tuple[str, str | None]:
+    """Undo the last promotion: the model that is withdrawn, and the one now promoted."""
+    space = Workspace.open(workspace, create=False)
+    if (name := models.promoted_name(space)) is None:
+        raise BadInputError("No model is promoted.", source=workspace, code="model")
+    withdrawal = Promotion(action="rollback", model=name)
+    models.promotion_log(space).append(withdrawal, author=getpass.getuser())
+    return name, models.promoted_name(space)
+
+
+def import_model(
+    folder: Path | str,
+    workspace: Path | str,
+    *,
+    name: str | None = None,
+    orientation: str | None = None,
+) -> Listed:
+    """Take in an nnU-Net v2 results folder. No code from it is run."""
+    folder = Path(folder).expanduser().resolve()
+    if not (folder / "plans.json").is_file():
+        cause = "It has no plans.json. Give the nnU-Net results folder that holds fold_*."
+        raise BadInputError(cause, source=folder, code="model")
+    files = sorted([*folder.glob("*.json"), *folder.glob("fold_*/*.pth")])
+    marks = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    stamp = hashlib.sha256(repr(marks).encode()).hexdigest()
+    try:
+        request = ImportRequest(stamp=stamp, name=name, orientation=orientation, folder=folder)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise BadInputError(f"Bad {fault['loc'][0]}: {fault['msg']}.") from error
+    space = Workspace.open(workspace)
+    return _listed(space, run_stage(space, MODEL_IMPORT, layout.COHORT, request).record)
+
+
+def export_model(name: str, folder: Path | str, workspace: Path | str) -> Path:
+    """Write a results folder for stock nnU-Net, with the model's record and card."""
+    space = Workspace.open(workspace, create=False)
+    model = models.model_named(space, name)
+    with new_folder(folder) as target:
+        (target / models.EXPORTED_RECORD).write_text(model.model_dump_json(indent=1), "utf-8")
+        if card := space.store.read(models.card_key(name)):
+            (target / "card.html").write_bytes(card)
+        # plans.json goes last, so that a folder which was cut short is no results folder.
+        for path in sorted(model.files, key=lambda path: path == "plans.json"):
+            (target / path).parent.mkdir(exist_ok=True)
+            shutil.copyfile(space.fetch(model.files[path]), target / path)
+    return target
+
+
+def judged(run: Run) -> Judged:
+    space, judgement = run.workspace, run.record(PROMOTION)
+    return Judged(
+        model=judgement.model,
+        against=judgement.against,
+        better=judgement.better,
+        promoted=judgement.promoted,
+        reasons=judgement.reasons,
+        truth=_truth(judgement),
+        dice=_dice(judgement, judgement.model),
+        dice_against=_dice(judgement, judgement.against),
+        table=space.locate(judgement.table),
+        evaluation=space.locate(judgement.report),
+        report=space.store.locate(models.card_key(judgement.model)),
+    )
+
+
+def _judge(
+    workspace: Path | str, settings: Settings | None, model: str, against: str | None
+) -> Judged:
+    names = {"promotion.candidate": model, "promotion.against": against}
+    settings = changed(settings or Settings(), names)
+    space = open_with_dataset(workspace, settings)
+    for name in filter(None, names.values()):
+        models.model_named(space, name)
+    run = plan_on_dataset(space, JUDGE, settings)
+    execute(run, JUDGE)
+    return judged(run)
+
+
+def _listed(space: Workspace, model: TrainedModel) -> Listed:
+    judgement, origin = models.latest_judgement(space, model.name), "imported"
+    if training := model.training:
+        origin = (
+            f"{training.preset}, {training.steps:,} steps on {len(training.studies)} studies "
+            f"of the dataset {training.dataset}"
+        )
+    return Listed(
+        model=model.name,
+        promoted=model.name == models.promoted_name(space),
+        created=f"{model.created:%Y-%m-%d %H:%M} UTC",
+        origin=origin,
+        truth=_truth(judgement) if judgement else None,
+        dice=_dice(judgement, model.name) if judgement else {},
+        folder=results_folder(space, model),
+        report=space.store.locate(models.card_key(model.name)),
+    )
+
+
+def _truth(judgement: Judgement) -> str:
+    kinds = judgement.truth_kinds
+    return (
+        f"{measure_name(kinds)} against {' and '.join(kinds)} labels of {judgement.patients} "
+        f"test patients (snapshot {judgement.snapshot[:12]})"
+    )
+
+
+def _dice(judgement: Judgement, model: str | None) -> dict[str, float]:
+    return {
+        f"{score.structure}, {score.scans} scans": round(score.value, 3)
+        for score in judgement.scores
+        if score.model == model and score.metric == "dice"
+    }

@@ -1,0 +1,69 @@
+"""Label ordinary CTA scans with a trained model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from angioflow.ingest.request import StudySource
+from angioflow.local.executor import Failure, execute, plan_run
+from angioflow.local.models import import_model
+from angioflow.local.sources import find_studies
+from angioflow.pipelines.segment import SEGMENT
+from angioflow.pipelines.settings import Settings, changed
+from angioflow.segmenter.request import SEGMENTER
+from angioflow.store.models import find_model, model_or_promoted
+from angioflow.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Segmented:
+    source: str
+    study: str
+    model: str
+    labels: str
+    swc: dict[str, str]
+    morphometry: str
+    report: str
+    warnings: list[str]
+    notes: list[str]
+
+
+def segment(
+    images: Sequence[Path | str],
+    workspace: Path | str,
+    settings: Settings | None = None,
+    *,
+    model: Path | str | None = None,
+    on_result: Callable[[Segmented | Failure], None] = lambda _: None,
+) -> tuple[list[Segmented], list[Failure]]:
+    """`model` is a name in the workspace, or a results folder, which is then imported."""
+    space, settings = Workspace.open(workspace), settings or Settings()
+    name = str(model) if model else settings.segmentation.model
+    if name and not find_model(space, name) and Path(name).expanduser().exists():
+        name = import_model(name, workspace).model
+    # Fixed now, so that a promotion in the meantime does not split the scans between two models.
+    settings = changed(settings, {"segmentation.model": model_or_promoted(space, name).name})
+    studies, failures = find_studies(space, images, single=True)
+    for failure in failures:
+        on_result(failure)
+    run = plan_run(space, SEGMENT, settings, studies)
+    results: list[Segmented] = []
+
+    def on_study(source: StudySource, failure: Failure | None) -> None:
+        if failure is None:
+            record = run.record(SEGMENTER, source.study)
+            segmented = Segmented(
+                source=source.shown_as,
+                study=source.study,
+                model=record.model,
+                labels=space.locate(record.labels),
+                swc={structure: space.locate(file) for structure, file in record.swc.items()},
+                morphometry=space.locate(record.morphometry),
+                report=space.locate(record.report),
+                warnings=record.warnings,
+                notes=source.notes,
+            )
+            results.append(segmented)
+        on_result(failure or results[-1])
+
+    return results, failures + execute(run, SEGMENT, on_study)

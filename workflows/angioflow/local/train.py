@@ -1,0 +1,33 @@
+"""Train a model on one of the workspace's datasets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from angioflow.local.dataset import open_with_dataset, plan_on_dataset
+from angioflow.local.executor import execute
+from angioflow.local.models import results_folder
+from angioflow.pipelines.settings import Settings
+from angioflow.pipelines.training import TRAIN
+from angioflow.store.models import card_key
+from angioflow.trainer.request import TRAINER
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: str
+    folder: str
+    """An nnU-Net v2 results folder."""
+    report: str
+    """The model's card."""
+
+
+def train(workspace: Path | str, settings: Settings | None = None) -> Trained:
+    """Brings the dataset up to date first. A training that was stopped or killed goes on."""
+    settings = settings or Settings()
+    space = open_with_dataset(workspace, settings)
+    run = plan_on_dataset(space, TRAIN, settings)
+    execute(run, TRAIN)
+    model = run.record(TRAINER)
+    return Trained(
+        model.name, results_folder(space, model), space.store.locate(card_key(model.name))
+    )
