@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,12 @@ from angioflow.store.folder import FolderStore
 
 MAX_STUDIES = 1000
 _PATH = re.compile(r"(.*)/studies(?:/([\d.]+))?/?")
-_STUDY, _SERIES, _INSTANCE = "0020000D", "0020000E", "00080018"
+_PATIENT, _STUDY, _SERIES, _INSTANCE = "00100020", "0020000D", "0020000E", "00080018"
 _AS_STORED = (("application/dicom", "*"),)
 
 
-def download(url: str, inbox: FolderStore) -> Iterator[tuple[str, list[Path]]]:
-    """Each study's address and its files. What the inbox has already is not fetched again."""
+def download(url: str, inbox_of: Callable[[str], FolderStore]) -> Iterator[tuple[str, list[Path]]]:
+    """Each study's address and files, kept in the inbox of its PatientID and fetched only once."""
     parts = urlsplit(url)
     path, filters = _PATH.fullmatch(parts.path), dict(parse_qsl(parts.query))
     base = f"{parts.scheme}://{parts.netloc}{path[1] if path else ''}"
@@ -36,7 +36,8 @@ def download(url: str, inbox: FolderStore) -> Iterator[tuple[str, list[Path]]]:
         studies = _all(client.search_for_studies, _STUDY, MAX_STUDIES, search_filters=filters)
         if not studies:
             raise BadInputError("The server has no such study.", source=url, code="no_study")
-        for study in studies:
+        for study, match in studies.items():
+            inbox = inbox_of(str((match.get(_PATIENT, {}).get("Value") or [study])[0]))
             yield f"{base}/studies/{study}", _download_study(client, study, inbox)
 
 
@@ -64,15 +65,15 @@ def _download_study(client: DICOMwebClient, study: str, inbox: FolderStore) -> l
     return sorted(files)
 
 
-def _all(search: Any, tag: str, limit: int, *within: str, **options: Any) -> list[str]:
-    """The UIDs on every page of a search; servers cut a page short at a size of their own."""
-    uids: dict[str, None] = {}
+def _all(search: Any, tag: str, limit: int, *within: str, **options: Any) -> dict[str, Any]:
+    """By UID, from every page of a search: servers cut a page short at a size of their own."""
+    uids: dict[str, Any] = {}
     while True:
         known = len(uids)
         page = search(*within, offset=known, **options)
-        uids |= dict.fromkeys(match[tag]["Value"][0] for match in page)
+        uids |= {match[tag]["Value"][0]: match for match in page}
         if len(uids) > limit:
             cause = f"The query finds more than the limit of {limit:,}. Narrow it."
             raise BadInputError(cause, code="too_large")
         if len(uids) == known:
-            return list(uids)
+            return uids

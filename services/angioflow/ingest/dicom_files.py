@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import pydicom
+
 from angioflow.ingest.scan import MAX_FILES, DicomFile
 from angioflow.records.errors import AngioflowError, BadInputError
 
@@ -20,6 +22,13 @@ _ENCRYPTED = 0x1
 
 # pydicom's warnings quote the values that they dislike, which may name a patient.
 warnings.filterwarnings("ignore", module=r"pydicom\.")
+
+
+def read_header(file: DicomFile, opener: "Opener") -> pydicom.Dataset:
+    with opener.reading(file) as stream:
+        header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        header.decode()
+    return header
 
 
 def damaged(source: object) -> BadInputError:

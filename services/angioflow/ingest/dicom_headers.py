@@ -85,7 +85,6 @@ class Plane:
     series: Series
     recon: Recon
     slice: DicomSlice
-    instance: str
     revision: int
     number: int | None
     orientation: tuple[float, ...]
@@ -234,13 +233,13 @@ def _plane(
         recon=_shared(recon),
         slice=DicomSlice(
             file=file,
+            instance=str(tags.get("SOPInstanceUID", "")),
             index=index,
             position_mm=(x, y, z),
             slope=float(tags.get("RescaleSlope", 1)),
             intercept=float(tags.get("RescaleIntercept", 0)),
             padding=_padding(tags),
         ),
-        instance=str(tags.get("SOPInstanceUID", "")),
         revision=revision,
         number=None if "NumberOfFrames" in tags else _whole(tags.get("InstanceNumber")),
         orientation=_shared(orientation),

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -54,6 +55,11 @@ def search_dicom(files: Sequence[Path], wanted: Wanted, series: Sequence[str] = 
                 found.scans.append(_scan(stacks, wanted, left_out))
             except BadInputError as error:
                 found.refuse(error, _place(planes))
+    sharing = Counter(scan.place for scan in found.scans)
+    found.scans[:] = [
+        scan.model_copy(update={"shown_as": scan.place}) if sharing[scan.place] == 1 else scan
+        for scan in found.scans
+    ]
     return found
 
 
@@ -80,7 +86,12 @@ def _read_headers(files: Sequence[Path], found: Found) -> tuple[list[Plane | Unu
                     items[read] = read
                 for plane in read if isinstance(read, list) else []:
                     # Exports often hold a file twice, and anonymisers may reuse a UID.
-                    same = (plane.series.uid, plane.instance, plane.slice.index, plane.depth_mm)
+                    same = (
+                        plane.series.uid,
+                        plane.slice.instance,
+                        plane.slice.index,
+                        plane.depth_mm,
+                    )
                     items.setdefault((*same, *plane.marks.values()), plane)
     return list(items.values()), unreadable
 
@@ -135,7 +146,9 @@ def _scan(stacks: list[Stack], wanted: Wanted, left_out: list[str]) -> Scan:
         frames=frames,
         times_measured=line.times_s is not None,
         parts=[
-            _digest([stack.series.study, *((p.instance, p.slice.index) for p in stack.planes)])
+            _digest(
+                [stack.series.study, *((p.slice.instance, p.slice.index) for p in stack.planes)]
+            )
             for stack in used
         ],
         revision=_digest(plane.revision for plane in planes),

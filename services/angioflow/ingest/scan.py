@@ -40,6 +40,8 @@ class DicomFile(Model):
 
 class DicomSlice(Model):
     file: DicomFile
+    instance: str
+    """SOPInstanceUID."""
     index: int
     """Which frame of its file."""
     position_mm: tuple[float, float, float]
@@ -80,6 +82,11 @@ class Scan(Model):
     person: str
     """What identifies the patient where no manifest does."""
     notes: list[str] = Field(default_factory=list)
+
+    @property
+    def place(self) -> str:
+        """The path or address alone, without the file that tells a folder's studies apart."""
+        return self.shown_as.partition(" (with ")[0]
 
 
 class Refusal(Model):

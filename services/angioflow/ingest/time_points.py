@@ -63,7 +63,7 @@ def grouped(items: Iterable[ItemT], key: Callable[[ItemT], Hashable]) -> list[li
 def split_series(planes: Sequence[Plane]) -> list[Stack]:
     """`planes` share a series and a reconstruction."""
     planes = sorted(planes, key=lambda plane: plane.depth_mm)
-    keys: list[Callable[[Plane], Hashable]] = [lambda plane: plane.instance]
+    keys: list[Callable[[Plane], Hashable]] = [lambda plane: plane.slice.instance]
     keys += [lambda plane, name=name: plane.marks.get(name) for name in (*COUNTERS, *CLOCKS)]  # type: ignore[misc]
     positions = _by_position(planes)
     for key in keys:

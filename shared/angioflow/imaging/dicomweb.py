@@ -1,12 +1,13 @@
 """Talk to the DICOMweb server that the user names."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import requests
 from dicomweb_client.api import DICOMwebClient
+from pydicom import Dataset
 
 from angioflow.records.errors import BadInputError, PassingFaultError
 
@@ -23,6 +24,7 @@ def connected(url: str) -> Iterator[DICOMwebClient]:
         raise BadInputError(
             "A DICOMweb address starts with https:// or http:// and holds no password. "
             f"Put a password in ~/.netrc, or a token in {TOKEN_VARIABLE}.",
+            source=url.rpartition("@")[2],
             code="dicomweb",
         )
     token = os.environ.get(TOKEN_VARIABLE)
@@ -41,3 +43,12 @@ def connected(url: str) -> Iterator[DICOMwebClient]:
         fix = fix if status in (401, 403) else "Check the address."
         cause = f"The server answered {status}. {fix}"
         raise BadInputError(cause, source=url, code="dicomweb") from error
+
+
+def send(url: str, datasets: Sequence[Dataset]) -> None:
+    with connected(url) as client:
+        answer = client.store_instances(datasets)
+    if len(answer.get("ReferencedSOPSequence", [])) < len(datasets):
+        raise BadInputError(
+            "The server did not store all that was sent.", source=url, code="dicomweb"
+        )

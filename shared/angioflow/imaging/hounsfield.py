@@ -7,6 +7,8 @@ from angioflow.records.errors import BadInputError
 
 _AIR_HU = (-1100, -850)
 _SOFT_TISSUE_HU = (10, 100)
+# Stored values whose intercept was lost: their air looks like brain.
+_TISSUE_WITHOUT_INTERCEPT = (1010, 1124)
 _MIN_SHARE = 0.002
 _SAMPLES = 200_000
 
@@ -15,11 +17,12 @@ def require_hounsfield(voxels: Array, source: str) -> None:
     """A head shows soft tissue and air. A crop may lack air, but still reaches below water."""
     step = max(round((voxels.size / _SAMPLES) ** (1 / 3)), 1)
     sample = voxels[::step, ::step, ::step].ravel()
-    air, tissue = (
-        np.mean((sample >= low) & (sample <= high)) for low, high in (_AIR_HU, _SOFT_TISSUE_HU)
+    air, tissue, raised_tissue = (
+        np.mean((sample >= low) & (sample <= high))
+        for low, high in (_AIR_HU, _SOFT_TISSUE_HU, _TISSUE_WITHOUT_INTERCEPT)
     )
     low, high = sample.min(), sample.max()
-    is_crop = low < -20 and tissue > 0.25
+    is_crop = low < -20 and tissue > 0.25 and raised_tissue < 0.03
     if tissue < _MIN_SHARE or (air < _MIN_SHARE and not is_crop):
         raise BadInputError(
             f"It is not CT in Hounsfield units (HU): its values run from {low:g} to {high:g}, "

@@ -1,14 +1,12 @@
 """`angioflow ingest`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
-from angioflow.cli.output import print_error, print_result
-from angioflow.local.executor import Failure
-from angioflow.local.ingest import Ingested, ingest
+from angioflow.cli.results import printer
+from angioflow.local.ingest import ingest
 
 
 def command(
@@ -28,12 +26,5 @@ def command(
     single
         Take each single-phase scan as a study of one frame.
     """
-
-    def show(result: Ingested | Failure) -> None:
-        if isinstance(result, Failure):
-            print_error(result.error)
-        else:
-            print_result(asdict(result), as_json=as_json)
-
-    _, failures = ingest(sources, workspace, single=single, on_result=show)
+    _, failures = ingest(sources, workspace, single=single, on_result=printer(as_json))
     return failures[0].error.exit_code if failures else 0

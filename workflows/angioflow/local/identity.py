@@ -31,7 +31,12 @@ class KeyCheck(Model):
 class TableRow(Model):
     study: str
     patient: str
+    stamp: str
     scan: Scan
+
+
+class _Pointer(Model):
+    study: str
 
 
 def home() -> Path:
@@ -76,6 +81,17 @@ class Identity:
         return hmac.new(self._key, json.dumps(material, default=str).encode(), "sha256").hexdigest()
 
     def study_id(self, scan: Scan) -> str:
+        """From the images, wherever they lie.
+
+        A study that gains, loses or mends a frame where it lies keeps its id, and so its
+        corrections.
+        """
+        keys = self._pointer_keys(scan)
+        if same_images := self.private.read(keys[0], _Pointer):
+            return same_images.study
+        same_place = self.private.read(keys[1], _Pointer)
+        if (row := same_place and self.row(same_place.study)) and {*row.scan.parts} & {*scan.parts}:
+            return row.study
         return f"s-{self.digest('study', sorted(scan.parts))[:_ID_DIGITS]}"
 
     def patient_id(self, name: str) -> str:
@@ -88,7 +104,22 @@ class Identity:
 
     def note(self, row: TableRow) -> None:
         if self.row(row.study) != row:
+            for key in self._pointer_keys(row.scan):
+                self.private.write(key, _Pointer(study=row.study))
             self.private.write(f"studies/{row.study}.json", row)
+
+    def rows(self) -> list[TableRow]:
+        names = self.private.store.children("studies")
+        return [row for name in names if (row := self.row(name.removesuffix(".json")))]
+
+    def erase(self, study: str) -> None:
+        for key in list(self.private.store.walk("ids")):
+            if self.private.read(key, _Pointer) == _Pointer(study=study):
+                self.private.store.delete(key)
+        self.private.store.delete(f"studies/{study}.json")
+
+    def _pointer_keys(self, scan: Scan) -> list[str]:
+        return [f"ids/{self.digest(what)}.json" for what in (sorted(scan.parts), scan.shown_as)]
 
 
 def _make_key(path: Path) -> None:

@@ -65,9 +65,12 @@ class Search:
     def _server(self, url: str, series: Sequence[str]) -> Found:
         from angioflow.ingest.dicom_download import download
 
+        def inbox_of(person: str) -> FolderStore:
+            key = f"{INBOX}/{self.identity.patient_id(person)}"
+            return FolderStore(Path(self.identity.private.store.locate(key)))
+
         found = Found()
-        inbox = FolderStore(Path(self.identity.private.store.locate(INBOX)))
-        for address, files in download(url, inbox):
+        for address, files in download(url, inbox_of):
             here = self._dicom(files, series)
             found.scans.extend(s.model_copy(update={"shown_as": address}) for s in here.scans)
             found.refusals.extend(r.model_copy(update={"source": address}) for r in here.refusals)

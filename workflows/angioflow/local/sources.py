@@ -51,7 +51,9 @@ def find_studies(
                 for r in found.refusals
             ]
     for study in studies.values():
-        search.identity.note(TableRow(study=study.study, patient=study.patient, scan=study.scan))
+        search.identity.note(
+            TableRow(study=study.study, patient=study.patient, stamp=study.stamp, scan=study.scan)
+        )
     return list(studies.values()), failures
 
 
@@ -133,6 +135,9 @@ def _add(studies: dict[str, StudySource], study: StudySource) -> None:
     first = studies.setdefault(study.study, study)
     if (first.patient, first.split) != (study.patient, study.split):
         cause = f"It is the same scan as {first.shown_as}, under another patient or split."
+        raise BadInputError(cause, code="manifest")
+    if sorted(first.scan.parts) != sorted(study.scan.parts):
+        cause = f"It and {first.shown_as} are two versions of one study. Give only one."
         raise BadInputError(cause, code="manifest")
     if first.shown_as != study.shown_as:
         first.notes.append(f"Left out {study.shown_as}: a copy of this study.")

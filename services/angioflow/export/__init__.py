@@ -1,0 +1,1 @@
+"""Labels as DICOM SEG, on the series that they were made from."""

@@ -1,0 +1,106 @@
+"""6,080 uncompressed slices to 19 NIfTI frames, against SimpleITK and `dcm2niix -z y`.
+
+The slices show a real head CT, resampled to 512 x 512 x 320, with fresh noise in each. The peers
+convert 3 of the 19 series and their time is scaled up; `--full` gives them all.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.resample import resample
+from tests.dicom import classic, clock, write
+
+DATA = Path(os.environ.get("ANGIOFLOW_SHARED", "../shared")) / "data"
+CACHE = Path(os.environ.get("ANGIOFLOW_BENCH_CACHE", tempfile.gettempdir())) / "dicom"
+FRAMES, SHAPE, SPACING_MM = 19, (320, 512, 512), (0.5, 0.468, 0.468)
+
+SIMPLEITK = """
+import sys, SimpleITK as sitk
+for number, folder in enumerate(sys.argv[2:]):
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder), sitk.sitkInt16)
+    sitk.WriteImage(image, f"{sys.argv[1]}/{number}.nii.gz")
+"""
+
+
+def make_study():
+    head = read_volume(DATA / "head_ct/cranium.nii.gz").canonical()
+    fine = head.grid.respaced(SPACING_MM)
+    hu = resample(head, fine.subgrid(SHAPE, np.subtract(fine.shape, SHAPE) / 2), fill=-1000).voxels
+    noise = np.random.default_rng(0).normal(0, 25, (47, *SHAPE[1:])).astype(np.int16)
+    # A scanner's header has some 150 tags, and parsing them is much of the work.
+    extra = [(0x00191000 + n, "LO", f"value {n}") for n in range(110)]
+    for frame in range(FRAMES):
+        slices = classic(
+            [(plane + noise[(z + frame) % 47]).clip(-1024) for z, plane in enumerate(hu)],
+            series=frame + 1,
+            intercept=-1024,
+            positions_mm=np.outer(range(SHAPE[0]), (0, 0, SPACING_MM[0])),
+            PixelSpacing=list(SPACING_MM[1:]),
+            SliceThickness=SPACING_MM[0],
+            AcquisitionTime=clock(2 * frame),
+        )
+        for dataset in slices:
+            for element in [(0x00190010, "LO", "MAKER"), *extra]:
+                dataset.add_new(*element)
+        write(CACHE / f"series{frame:02}", slices)
+    (CACHE / ".complete").touch()
+
+
+def measured(command, **environment):
+    """Wall seconds, CPU seconds and peak GB."""
+    start_s = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - start_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true")
+    parser.add_argument("--make", action="store_true", help="only write the study")
+    options = parser.parse_args()
+    if options.make:
+        return make_study()
+    if not (CACHE / ".complete").exists():
+        # Apart, because a child's peak memory counts from its parent's.
+        subprocess.run([sys.executable, "-m", __spec__.name, "--make"], check=True)
+    for file in CACHE.glob("*/*"):
+        file.read_bytes()  # All start from a warm disk cache.
+    some = sorted(CACHE.glob("series*"))[: FRAMES if options.full else 3]
+    scale = FRAMES / len(some)
+    with tempfile.TemporaryDirectory(dir=CACHE.parent) as out:
+        ingest = [
+            Path(sys.executable).with_name("angioflow"),
+            "ingest",
+            CACHE,
+            "-o",
+            f"{out}/space",
+        ]
+        ours, again = (measured(ingest, ANGIOFLOW_HOME=f"{out}/home") for _ in range(2))
+        assert len(list(Path(out).glob("space/studies/*/frames/*/*.nii.gz"))) == FRAMES
+        peers = {
+            "SimpleITK": [measured([sys.executable, "-c", SIMPLEITK, out, *some])],
+            "dcm2niix -z y": [measured(["dcm2niix", "-z", "y", "-o", out, one]) for one in some],
+        }
+    print(
+        f"ingest: {ours[0]:.1f} s ({ours[1]:.1f} CPU-s), {ours[2]:.2f} GB; rerun {again[0]:.2f} s"
+    )
+    for name, runs in peers.items():
+        wall_s, cpu_s, _ = scale * np.sum(runs, axis=0)
+        print(
+            f"{name}: {wall_s:.1f} s ({cpu_s:.1f} CPU-s; from {len(some)} of {FRAMES} series), "
+            f"{wall_s / ours[0]:.1f} times ours"
+        )
+
+
+if __name__ == "__main__":
+    main()

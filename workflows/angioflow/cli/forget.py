@@ -1,0 +1,51 @@
+"""`angioflow forget`."""
+
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from angioflow.cli.output import print_result
+from angioflow.local.forget import forget
+from angioflow.records.errors import BadInputError
+
+
+def command(
+    patient: str,
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    yes: Annotated[bool, Parameter(negative=())] = False,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase a patient from the workspace, and list the models that learned from them.
+
+    Parameters
+    ----------
+    patient
+        Their id, their name in a manifest, their DICOM PatientID, or one of their studies.
+    yes
+        Erase even where several studies, or corrections, would go.
+    dry_run
+        Only say what would go.
+    """
+    result = forget(patient, workspace, dry_run=True)
+    # An anonymiser may have given many people one PatientID, and corrections cannot be made again.
+    if not (yes or dry_run) and (len(result.studies) > 1 or result.decisions):
+        listed = "; ".join(source or study for study, source in result.studies.items())
+        raise BadInputError(
+            f"This erases {len(result.studies)} studies ({listed}) and {result.decisions} review "
+            "decisions for good. If that is right, add --yes.",
+            source=patient,
+        )
+    if not dry_run:
+        result = forget(result.patient, workspace)
+    print_result(asdict(result), as_json=as_json)
+    if result.models:
+        print(
+            "The models listed learned from this patient. Train again to replace them.",
+            file=sys.stderr,
+        )

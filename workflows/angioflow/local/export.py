@@ -1,0 +1,187 @@
+"""Write labels as DICOM SEG, filed under the patient that the user's table leads back to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from angioflow.export.segmentation import Content, SourceSlice, segmentation
+from angioflow.imaging.dicomweb import send
+from angioflow.imaging.files import read_volume
+from angioflow.ingest.dicom_files import Opener, read_header
+from angioflow.ingest.dicom_volume import slice_grids
+from angioflow.ingest.request import FRAMES, INGEST, FramesRecord, FramesRequest
+from angioflow.ingest.scan import DicomStack
+from angioflow.local.executor import Failure
+from angioflow.local.identity import Identity, TableRow
+from angioflow.local.study_names import studies_called
+from angioflow.records.base import Artifact
+from angioflow.records.errors import BadInputError
+from angioflow.records.labels import LabelSet, LabelVersion, Structure
+from angioflow.records.study import IngestRecord
+from angioflow.reporting.colours import UNSURE_COLOUR, colours_of
+from angioflow.segmenter.request import SEGMENTER, SegmentedScan
+from angioflow.stage.runner import fingerprint
+from angioflow.store import layout
+from angioflow.store.folder import FolderStore
+from angioflow.store.models import model_named
+from angioflow.store.studies import study_state
+from angioflow.store.workspace import Workspace
+
+DEFAULT_FOLDER = "angioflow-export"
+_UNSURE = LabelSet(name="unsure", structures=[Structure(value=1, name="unsure")])
+
+
+@dataclass(frozen=True)
+class Exported:
+    source: str
+    study: str
+    description: str
+    seg: str
+    unsure_seg: str | None
+    sent_to: str | None
+
+
+@dataclass(frozen=True)
+class _Labels:
+    version: LabelVersion
+    image: Artifact
+    """The frame that they lie on."""
+    description: str
+    failed: bool = False
+
+
+def export(
+    studies: Sequence[Path | str],
+    workspace: Path | str,
+    to: Path | str = DEFAULT_FOLDER,
+    *,
+    send_to: str | None = None,
+    on_result: Callable[[Exported | Failure], None] = lambda _: None,
+) -> tuple[list[Exported], list[Failure]]:
+    """By default every study that has labels. `send_to` is a DICOMweb server's root."""
+    space = Workspace.open(workspace, create=False)
+    identity, folder = Identity.of(space), FolderStore(Path(to))
+    if folder.root.resolve().is_relative_to(Path(space.store.locate("")).resolve()):
+        cause = "A SEG names its patient, so it cannot go into the workspace. Give another folder."
+        raise BadInputError(cause, source=to)
+    results, failures = [], []
+    for study, labels in _chosen(space, identity, studies).items():
+        row = identity.row(study)
+        try:
+            results.append(_export(space, identity, row, labels, folder, send_to))
+            on_result(results[-1])
+        except BadInputError as error:
+            error.source = error.source or (row.scan.shown_as if row else study)
+            failures.append(Failure(row.scan.shown_as if row else study, error, study))
+            on_result(failures[-1])
+    return results, failures
+
+
+def _chosen(
+    space: Workspace, identity: Identity, names: Sequence[Path | str]
+) -> dict[str, _Labels]:
+    chosen = {}
+    for name in map(str, names or [""]):
+        known = (
+            studies_called(space, identity, name) if name else space.store.children(layout.STUDIES)
+        )
+        labelled = {study: labels for study in known if (labels := _labels(space, study))}
+        if not labelled:
+            cause = "No study with labels is found here. Run `annotate` or `segment` first."
+            raise BadInputError(cause, source=name or space.store.locate(""))
+        chosen |= labelled
+    return chosen
+
+
+def _labels(space: Workspace, study: str) -> _Labels | None:
+    if state := study_state(space, study):
+        verdict, kind = state.annotation.verdict, state.labels.kind
+        unchecked = kind == "automatic" and not state.accepted
+        standing = "accepted" if state.accepted else f"quality {verdict}" if unchecked else ""
+        return _Labels(
+            state.labels,
+            state.annotation.ingest.frames[state.labels.frame].image,
+            ", ".join(filter(None, [kind, standing])),
+            failed=unchecked and verdict == "fail",
+        )
+    subject = layout.study_subject(study)
+    scan = space.read(layout.latest_key(subject, SEGMENTER.name), SegmentedScan)
+    ingested = space.read(layout.latest_key(subject, INGEST.name), IngestRecord)
+    if scan is None or ingested is None:
+        return None
+    label_set = model_named(space, scan.model).label_set
+    version = LabelVersion(kind="automatic", frame=0, label_set=label_set, labels=scan.labels)
+    return _Labels(version, ingested.frames[0].image, f"model {scan.model}")
+
+
+def _export(
+    space: Workspace,
+    identity: Identity,
+    row: TableRow | None,
+    labels: _Labels,
+    folder: FolderStore,
+    send_to: str | None,
+) -> Exported:
+    if row is None:
+        raise BadInputError("Your table does not know its source. Ingest the source again here.")
+    if labels.failed:
+        raise BadInputError(
+            "Its labels failed the quality check. Correct them with `review` first."
+        )
+    slices, version = _source_slices(space, row, labels.image), labels.version
+
+    def content(file: Artifact, label_set: LabelSet, what: str) -> Content:
+        description = f"angioflow {what}: {labels.description}"
+        return Content(
+            labels=read_volume(space.fetch(file)),
+            label_set=label_set,
+            colours={1: UNSURE_COLOUR} if label_set is _UNSURE else colours_of(label_set),
+            description=description,
+            corrected=version.kind != "automatic",
+            seed=identity.digest(row.study, row.scan.person, file.sha256, label_set, description),
+        )
+
+    contents = {f"{row.study}.dcm": content(version.labels, version.label_set, "vessels")}
+    unsure_name = f"{row.study}_unsure.dcm"
+    if (
+        version.unsure
+        and (unsure := content(version.unsure, _UNSURE, "unsure")).labels.voxels.any()
+    ):
+        contents[unsure_name] = unsure
+    datasets = {name: segmentation(each, slices) for name, each in contents.items()}
+    folder.delete(unsure_name)
+    for name, dataset in datasets.items():
+        dataset.save_as(data := BytesIO())
+        folder.write(name, data.getvalue())
+    if send_to:
+        send(send_to, list(datasets.values()))
+    files = [folder.locate(name) for name in datasets]
+    unsure_seg = files[1] if files[1:] else None
+    return Exported(row.scan.shown_as, row.study, labels.description, files[0], unsure_seg, send_to)
+
+
+def _source_slices(space: Workspace, row: TableRow, image: Artifact) -> list[SourceSlice]:
+    """Found by content, since the source may have changed since the labels were made."""
+    stored = fingerprint(FRAMES, FramesRequest(stamp=row.stamp, scan=row.scan))
+    key = layout.record_key(layout.study_subject(row.study), FRAMES.name, stored)
+    record = space.read(key, FramesRecord)
+    digests = [frame.image.sha256 for frame in record.frames] if record else []
+    changed = BadInputError("It has changed since its labels were made. Label it again.")
+    if image.sha256 not in digests:
+        raise changed
+    stack = row.scan.frames[digests.index(image.sha256)].image
+    if not isinstance(stack, DicomStack):
+        raise BadInputError("It is not DICOM, so there is no series for a SEG to lie on.")
+    files = {each.file for each in stack.slices}
+    if gone := next((file for file in files if not Path(file.path).exists()), None):
+        raise BadInputError(f"{gone} is gone. Run `ingest` on where the study lies now.")
+    with Opener() as opener:
+        headers = {file: read_header(file, opener) for file in files}
+    # Exports reuse file names, so these files may now be another patient's.
+    if any(headers[each.file].get("SOPInstanceUID") != each.instance for each in stack.slices):
+        raise changed
+    return [
+        SourceSlice(headers[each.file], each.index, grid)
+        for each, grid in zip(stack.slices, slice_grids(stack), strict=True)
+    ]

@@ -1,0 +1,102 @@
+"""Erase a patient from a workspace and from the user's table."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from angioflow.dataset_builder.definitions import import_key
+from angioflow.dataset_builder.request import CASE_IMPORT, ImportedDataset
+from angioflow.ingest.request import INGEST
+from angioflow.local.identity import Identity
+from angioflow.local.search import INBOX, SEARCHES
+from angioflow.local.study_names import studies_called
+from angioflow.records.errors import BadInputError
+from angioflow.store import layout, models
+from angioflow.store.workspace import Workspace
+
+_OWNING_STAGES = (INGEST.name, CASE_IMPORT.name)
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    patient: str
+    studies: dict[str, str | None]
+    """The source of each, where the table knew it."""
+    decisions: int
+    """Corrections and acceptances that go with them."""
+    models: list[str]
+    """These learned from the patient, and are left in place."""
+    erased: bool
+
+
+def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False) -> Forgotten:
+    """`patient` is their id, their name in a manifest, their PatientID, or one of their studies."""
+    space = Workspace.open(workspace, create=False)
+    identity = Identity.of(space)
+    rows = {row.study: row for row in identity.rows()}
+    owners = {study: row.patient for study, row in rows.items()} | _owners(space)
+    meant = _patient(space, identity, str(patient), owners)
+    studies = [study for study, owner in owners.items() if owner == meant]
+    logs = [layout.events_prefix(layout.study_subject(study), "review") for study in studies]
+    result = Forgotten(
+        patient=meant,
+        studies={study: rows[study].scan.shown_as if study in rows else None for study in studies},
+        decisions=len([key for prefix in logs for key in space.store.walk(prefix)]),
+        models=models.trained_on(space, meant),
+        erased=not dry_run,
+    )
+    if not dry_run:
+        _erase_copies(space, meant, studies)
+        # Searches list every file that they saw, and are cheap to make again.
+        identity.private.store.delete(SEARCHES)
+        identity.private.store.delete(f"{INBOX}/{meant}")
+        # What tells whose a study is goes last, so that an interrupted run can be finished.
+        for study in studies:
+            if study in rows:
+                identity.private.store.delete(
+                    f"{INBOX}/{identity.patient_id(rows[study].scan.person)}"
+                )
+            subject = layout.study_subject(study)
+            for stage in sorted(space.store.children(subject), key=_OWNING_STAGES.__contains__):
+                space.store.delete(f"{subject}/{stage}")
+            space.store.delete(subject)
+            identity.erase(study)
+    return result
+
+
+def _owners(space: Workspace) -> dict[str, str]:
+    records = {
+        (study, space.store.read(layout.latest_key(layout.study_subject(study), stage)))
+        for study in space.store.children(layout.STUDIES)
+        for stage in _OWNING_STAGES
+    }
+    return {study: json.loads(record)["patient"] for study, record in records if record}
+
+
+def _patient(space: Workspace, identity: Identity, name: str, owners: dict[str, str]) -> str:
+    known = {*owners.values(), *(p for model in models.all_models(space) for p in model.patients)}
+    known.update(identity.private.store.children(INBOX))
+    meant = known & {name.lower(), identity.patient_id(name)}
+    meant |= {owners[study] for study in studies_called(space, identity, name) if study in owners}
+    if len(meant) != 1:
+        cause = "The workspace has no such patient or study."
+        several = f"This could be any of {', '.join(sorted(meant))}. Give one patient's id."
+        raise BadInputError(several if meant else cause, source=name)
+    return meant.pop()
+
+
+def _erase_copies(space: Workspace, patient: str, studies: list[str]) -> None:
+    """Datasets' and trainers' copies are named after their study, and reports may picture it."""
+    for top in set(space.store.children("")) - {layout.STUDIES, models.MODELS}:
+        for key in list(space.store.walk(top)):
+            page = space.store.read(key) or b"" if key.endswith(".html") else b""
+            name = key.rpartition("/")[2]
+            if any(name.startswith(study) or study.encode() in page for study in studies):
+                space.store.delete(key)
+    for name in space.store.children("datasets"):
+        if imported := space.read(import_key(name), ImportedDataset):
+            left = {
+                "studies": [each for each in imported.studies if each.patient != patient],
+                "named_splits": [pair for pair in imported.named_splits if pair[0] != patient],
+            }
+            space.write(import_key(name), imported.model_copy(update=left))
