@@ -22,6 +22,8 @@ lint: $(READY)
 test: lint
 	$(BIN)/pytest
 
+include $(wildcard demo.mk)
+
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock

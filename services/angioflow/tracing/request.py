@@ -1,15 +1,15 @@
-"""What the tracing stage is asked to do."""
+"""What the tracing stage is asked to do, for a dynamic study or for one angiogram."""
 
 from pydantic import PositiveFloat
 
-from angioflow.records.base import Artifact, Model, Recipe
+from angioflow.records.base import Artifact, Model
 from angioflow.records.study import SeparationRecord, TracingRecord
 from angioflow.stage.runner import Stage
 
 
 class TracingSettings(Model):
     min_length_mm: PositiveFloat = 4.0
-    """A faint trace shorter than this, and joined to nothing, is noise."""
+    """A faint trace shorter than this is noise."""
 
 
 class TracingRequest(Model):
@@ -17,10 +17,28 @@ class TracingRequest(Model):
     reference: Artifact
     """The frame whose grid the labels are written on."""
     reference_frame: int
-    recipe: Recipe
     settings: TracingSettings
 
 
+class AngiogramRequest(Model):
+    study: str
+    image: Artifact
+    settings: TracingSettings
+
+
+class TracedAngiogram(Model):
+    tracing: TracingRecord
+    report: Artifact
+
+
 TRACING = Stage(
-    "tracing", 1, TracingRequest, TracingRecord, "angioflow.tracing.stage:run", "annotate"
+    "tracing", 1, TracingRequest, TracingRecord, "angioflow.tracing.stage:trace_study", "annotate"
+)
+ANGIOGRAM = Stage(
+    "angiogram",
+    1,
+    AngiogramRequest,
+    TracedAngiogram,
+    "angioflow.tracing.stage:trace_angiogram",
+    "annotate",
 )

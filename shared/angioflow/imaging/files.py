@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from angioflow.imaging.nifti import MAX_VOXELS, is_nifti, read_nifti
-from angioflow.imaging.volume import Grid, Volume
+from angioflow.imaging.volume import Volume
 from angioflow.records.errors import BadInputError
 
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
@@ -26,7 +26,10 @@ def require_finite(volume: Volume, source: Path) -> None:
 
 
 def _read_with_itk(path: Path) -> Volume:
+    # NIfTI, the usual case, should not wait for ITK to load.
     import SimpleITK as sitk
+
+    from angioflow.imaging.itk import grid_of
 
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
@@ -42,7 +45,4 @@ def _read_with_itk(path: Path) -> Volume:
     except RuntimeError as error:
         cause = "The file is missing, damaged, or not NIfTI, NRRD or MHA."
         raise BadInputError(cause, source=path, code="unreadable") from error
-    matrix = np.eye(4)
-    matrix[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
-    matrix[:3, 3] = image.GetOrigin()
-    return Volume(sitk.GetArrayFromImage(image), Grid(size[::-1], matrix))
+    return Volume(sitk.GetArrayFromImage(image), grid_of(image))

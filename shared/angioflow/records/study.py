@@ -67,8 +67,9 @@ class SeparationRecord(Model):
     flags: Artifact
     """`imaging.zones.Flag` bits."""
     curves: Curves
-    noise_hu: float
-    """Standard deviation of the background in `artery` and `vein`."""
+    artery_noise_hu: float
+    vein_noise_hu: float
+    """Standard deviations of the noise in `artery` and `vein`."""
     baseline_enhancement_hu: float
     """Contrast already in the arteries in the least enhanced early frame."""
     shunt_ml: float

@@ -34,6 +34,10 @@ def events_prefix(subject: str, topic: str) -> str:
     return f"{subject}/events/{topic}"
 
 
+def template_key(sha256: str) -> str:
+    return f"templates/{sha256[:24]}.nii.gz"
+
+
 def plan_key(run: str) -> str:
     return f"{RUNS}/{run}/plan.json"
 

@@ -13,7 +13,7 @@ COMMANDS = {
     "review": "List, correct and accept labels.",
     "dataset": "Build an nnU-Net dataset from the workspace's labels.",
     "train": "Train a model on the workspace's dataset.",
-    "models": "List and promote models.",
+    "models": "List, compare, import, export, promote and roll back models.",
     "segment": "Label ordinary CTA scans with a trained model.",
     "evaluate": "Score predictions against truths.",
     "export": "Write labels as DICOM SEG.",

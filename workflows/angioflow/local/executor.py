@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from angioflow.ingest.request import StudySource
 from angioflow.pipelines.run import Pipeline, Plan, Run, run_cohort_step, run_study_step
@@ -11,6 +12,8 @@ from angioflow.records.errors import BadInputError
 from angioflow.registration.request import Template
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
+
+ResultT = TypeVar("ResultT")
 
 
 class Summary(Model):
@@ -63,6 +66,26 @@ def execute(
     for step in pipeline.cohort_steps:
         run_cohort_step(run, step)
     return failures
+
+
+def results_of(
+    run: Run,
+    pipeline: Pipeline,
+    describe: Callable[[Run, StudySource], ResultT],
+    refused: Sequence[Failure],
+    on_result: Callable[[ResultT | Failure], None],
+) -> tuple[list[ResultT], list[Failure]]:
+    """Execute, and hand on each study's result as it comes. `refused` never became studies."""
+    results: list[ResultT] = []
+
+    def on_study(source: StudySource, failure: Failure | None) -> None:
+        if failure is None:
+            results.append(describe(run, source))
+        on_result(failure or results[-1])
+
+    for failure in refused:
+        on_result(failure)
+    return results, [*refused, *execute(run, pipeline, on_study)]
 
 
 def _run_study(run: Run, pipeline: Pipeline, study: str) -> Failure | None:

@@ -35,7 +35,6 @@ def _tracing(run: Run, study: str) -> TracingRequest:
         separation=run.record(SEPARATION, study),
         reference=run.record(INGEST, study).frames[reference_frame].image,
         reference_frame=reference_frame,
-        recipe=run.plan.settings.recipe,
         settings=run.plan.settings.tracing,
     )
 

@@ -1,0 +1,98 @@
+"""Whether a study's labels can be trusted, and if not, why."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from angioflow.records.study import (
+    Finding,
+    RegistrationRecord,
+    SeparationRecord,
+    TracingRecord,
+    Verdict,
+)
+
+# With fewer frames, the last one is meant to be the venous phase.
+MIN_FRAMES_TO_SEE_A_PEAK = 5
+
+
+def findings_of(
+    registration: RegistrationRecord, separation: SeparationRecord, tracing: TracingRecord
+) -> list[Finding]:
+    return [*_motion(registration), *_bolus(separation), *_labels(separation, tracing)]
+
+
+def verdict_of(findings: list[Finding]) -> Verdict:
+    given = {finding.verdict for finding in findings}
+    return "fail" if "fail" in given else "check" if "check" in given else "pass"
+
+
+def _graded(code: str, value: float, check: float, fail: float, message: str) -> list[Finding]:
+    """`value` is worse towards `fail`, whether that lies above `check` or below it."""
+    past = (value - check) / (fail - check)
+    verdict: Verdict = "fail" if past >= 1 else "check"
+    return [Finding(code=code, verdict=verdict, message=message)] if past >= 0 else []
+
+
+def _motion(registration: RegistrationRecord) -> Iterator[Finding]:
+    poses = registration.poses
+    if dropped := [str(frame) for frame, pose in enumerate(poses) if pose.dropped]:
+        message = f"Motion ruined {len(dropped)} of {len(poses)} frames, which were dropped: "
+        yield from _graded(
+            "motion", len(dropped) / len(poses), 0, 0.3, message + ", ".join(dropped) + "."
+        )
+    misfit_hu = float(np.median([pose.misfit_hu for pose in poses if not pose.dropped]))
+    message = f"Motion: after alignment the skull's edges still differ by {misfit_hu:.0f} HU."
+    yield from _graded("motion", misfit_hu, 45, 80, message)
+
+
+def _bolus(separation: SeparationRecord) -> Iterator[Finding]:
+    artery, vein = (
+        np.array([value for value in curve if value is not None])
+        for curve in (separation.curves.artery_hu, separation.curves.vein_hu)
+    )
+    peak_hu = float(artery.max())
+    message = f"Little or no contrast: the arteries brighten by only {peak_hu:.0f} HU."
+    yield from _graded("no_contrast", peak_hu, 150, 100, message)
+    ratio = min(peak_hu / separation.artery_noise_hu, vein.max() / separation.vein_noise_hu)
+    message = f"The vessels are only {ratio:.1f} times as bright as the noise; thin ones are lost."
+    yield from _graded("noise", ratio, 7, 4.5, message)
+
+    early_hu = separation.baseline_enhancement_hu
+    message = f"The first frame is no baseline: its arteries already hold {early_hu:.0f} HU."
+    yield from _graded("enhanced_baseline", early_hu, 40, 120, message)
+
+    last = len(artery) - 1
+    if len(artery) >= MIN_FRAMES_TO_SEE_A_PEAK and vein.argmax() == last:
+        rising = "arteries" if artery.argmax() == last else "veins"
+        yield Finding(
+            code="bolus_cut_short",
+            verdict="fail" if rising == "arteries" else "check",
+            message=f"The bolus is cut short: the scan ends before the {rising} peak.",
+        )
+    share = float(vein.max() / peak_hu)
+    message = f"The bolus is cut short or weak: the veins reach {share:.0%} of the arteries' peak."
+    yield from _graded("bolus_cut_short", share, 0.4, 0.25, message)
+
+    # Without the unseen baseline of a subtraction, two phases would always correlate fully.
+    curves = [np.append(0, curve) if len(curve) < 3 else curve for curve in (artery, vein)]
+    likeness = float(np.corrcoef(curves)[0, 1])
+    message = f"The phases are too alike: the two time curves correlate at {likeness:.2f}."
+    yield from _graded("phases_alike", likeness, 0.88, 0.95, message)
+
+
+def _labels(separation: SeparationRecord, tracing: TracingRecord) -> Iterator[Finding]:
+    if separation.shunt_ml:
+        message = (
+            f"A tangle that fills early may be a shunt; {separation.shunt_ml:.1f} ml is unsure."
+        )
+        yield Finding(code="shunt", verdict="check", message=message)
+    if separation.metal_ml:
+        message = f"Metal and its streaks leave {separation.metal_ml:.1f} ml unsure."
+        yield Finding(code="metal", verdict="check", message=message)
+    share = tracing.unsure_vessel_share
+    yield from _graded("unsure", share, 0.1, 0.4, f"{share:.0%} of the traced vessels is unsure.")
+    for name in ("artery", "vein"):
+        length_mm = tracing.trees[name].length_mm if name in tracing.trees else 0.0
+        message = f"Only {length_mm:.0f} mm of {name} was traced."
+        yield from _graded("few_vessels", length_mm, 200, 50, message)

@@ -1,0 +1,137 @@
+"""The fast engine: rigid registration by Gauss-Newton on samples of the skull's edges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from angioflow.imaging.coarse import binned, dilated
+from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.volume import Array, Floats, Volume, transform_points
+from angioflow.imaging.zones import Zone
+
+LEVELS_MM = (4.0, 2.0, 1.0)
+SAMPLES = (4_000, 6_000, 20_000)
+# The jaw, the neck and the holder move on their own, and lie farther than this from the brain.
+SKULL_MM = 8.0
+MAX_STEPS = 40
+CONVERGED_VOXELS = 2e-3
+# Below air, so that a sample which any NO_DATA voxel weighs in on is left out.
+_LOWEST_HU = -1100
+
+
+def pyramid(ct: Volume) -> list[Volume]:
+    """Copies at LEVELS_MM, coarsest first."""
+    levels: list[Volume] = []
+    for voxel_mm in reversed(LEVELS_MM):
+        levels.insert(0, binned(levels[0] if levels else ct, voxel_mm))
+    return levels
+
+
+def sample_hu(volume: Volume, points_mm: Floats) -> Floats:
+    """NaN where there is no data."""
+    indices = volume.grid.indices_zyx(points_mm).T
+    hu: Floats = ndimage.map_coordinates(volume.voxels, indices, np.float32, order=1, cval=NO_DATA)
+    hu[hu < _LOWEST_HU] = np.nan
+    return hu
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Samples of the fixed frame at one level."""
+
+    points_mm: Floats
+    hu: Floats
+    jacobian: Floats
+    """HU for each radian about, and millimetre along, the three axes through `centre_mm`."""
+    centre_mm: Floats
+    voxel_mm: float
+
+
+class Skull:
+    """A fixed frame, ready to have others aligned with it."""
+
+    def __init__(self, levels: list[Volume], zones: Volume) -> None:
+        near_brain = dilated(zones.voxels == Zone.CRANIAL, zones.grid, SKULL_MM)
+        cells = np.argwhere(near_brain)
+        rng = np.random.default_rng(0)
+        self.levels = []
+        for level, count in zip(levels, SAMPLES, strict=True):
+            # About a tenth of the region is edge.
+            places = cells[rng.integers(len(cells), size=10 * count)]
+            points_mm = zones.grid.points_mm(places + rng.uniform(-0.5, 0.5, places.shape))
+            self.levels.append(_strongest_edges(level, points_mm, count))
+        # Between voxel centres, or the fixed frame alone would escape interpolation's blur.
+        finest = self.levels[-1]
+        self.probes_mm = finest.points_mm + finest.voxel_mm * rng.uniform(
+            -0.5, 0.5, finest.points_mm.shape
+        )
+        self._bone_centre_mm = _bone_centre_mm(levels[0])
+
+    def align(self, levels: list[Volume], start: Floats | None = None) -> Floats:
+        """The 4 x 4 matrix from this skull's points to the moving frame's.
+
+        A `start` must be good to about a millimetre; only the finest level then runs.
+        """
+        if start is None:
+            # Separate series may not share an origin.
+            shifted = np.eye(4)
+            shifted[:3, 3] = _bone_centre_mm(levels[0]) - self._bone_centre_mm
+            guesses = [np.eye(4), shifted][: 1 + (np.abs(shifted[:3, 3]).max() > 2 * LEVELS_MM[0])]
+            fits = [_refine(self.levels[0], levels[0], guess) for guess in guesses]
+            start = min(fits, key=lambda fit: fit[1])[0]
+            start = _refine(self.levels[1], levels[1], start)[0]
+        return _refine(self.levels[-1], levels[-1], start)[0]
+
+    def seen_in(self, levels: list[Volume], matrix: Floats) -> Floats:
+        """A frame's HU at this skull's edges."""
+        return sample_hu(levels[-1], transform_points(matrix, self.probes_mm))
+
+
+def _bone_centre_mm(level: Volume) -> Floats:
+    bone = np.argwhere(level.voxels > 300)
+    return level.grid.points_mm(bone.mean(axis=0) if len(bone) else np.zeros(3))
+
+
+def _strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
+    grid, voxels = level.grid, level.voxels
+    index = np.rint(grid.indices_zyx(points_mm)).astype(np.int64)
+    index = index[((index > 0) & (index < np.subtract(grid.shape, 1))).all(axis=1)]
+    flat = np.unique(np.ravel_multi_index(tuple(index.T), grid.shape))
+    strides = np.array([grid.shape[1] * grid.shape[2], grid.shape[2], 1])
+    ahead, behind = (voxels.take(flat[:, None] + s).astype(float) for s in (strides, -strides))
+    gradient = (ahead - behind) / 2 @ np.linalg.inv(grid.index_to_lps[:3, :3])
+    # Metal's edges are the strongest of all, and its streaks change from frame to frame.
+    usable = (np.minimum(ahead, behind).min(axis=1) > _LOWEST_HU) & (voxels.take(flat) < 2800)
+    strength = np.linalg.norm(gradient, axis=1) * usable
+    best: Array = np.sort(np.argsort(strength)[-min(count, len(flat) // 5) :])
+    points = grid.points_mm(np.stack(np.unravel_index(flat[best], grid.shape), axis=1))
+    centre = points.mean(axis=0)
+    jacobian = np.hstack([np.cross(points - centre, gradient[best]), gradient[best]])
+    hu = voxels.take(flat[best]).astype(np.float32)
+    return Edges(points, hu, jacobian, centre, float(grid.spacing_zyx_mm.mean()))
+
+
+def _refine(edges: Edges, moving: Volume, matrix: Floats) -> tuple[Floats, float]:
+    """Inverse-compositional steps with Cauchy weights; returns the matrix and the misfit."""
+    misfit_hu = np.inf
+    for _ in range(MAX_STEPS):
+        residual = sample_hu(moving, transform_points(matrix, edges.points_mm)) - edges.hu
+        seen = np.isfinite(residual)
+        if seen.mean() < 0.2:
+            return matrix, np.inf
+        residual[~seen] = 0
+        misfit_hu = float(np.median(np.abs(residual[seen])))
+        weights = seen / (1 + (residual / (3.5 * misfit_hu + 1)) ** 2)
+        weighted = edges.jacobian.T * weights
+        step = np.linalg.lstsq(weighted @ edges.jacobian, -weighted @ residual)[0]
+        update = np.eye(4)
+        update[:3, :3] = Rotation.from_rotvec(step[:3]).as_matrix()
+        update[:3, 3] = edges.centre_mm + step[3:] - update[:3, :3] @ edges.centre_mm
+        matrix = matrix @ update
+        skull_radius_mm = 80
+        moved_mm = np.linalg.norm(step[:3]) * skull_radius_mm + np.linalg.norm(step[3:])
+        if moved_mm < CONVERGED_VOXELS * edges.voxel_mm:
+            break
+    return matrix, misfit_hu

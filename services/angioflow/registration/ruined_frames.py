@@ -1,0 +1,45 @@
+"""Tell frames that motion has ruined, and frames of another head, from how badly they fit."""
+
+import numpy as np
+
+from angioflow.imaging.volume import Floats, Mask
+from angioflow.records.errors import BadInputError
+
+# Mean absolute differences at the skull's edges. Sound frames leave 5 to 30 HU.
+RUINED_HU = 45.0
+RUINED_TIMES_TYPICAL = 3.0
+OTHER_HEAD_HU = 120.0
+# Motion during a rotation smears the skull's edges but leaves them in their place.
+OTHER_HEAD_CORRELATION = 0.5
+
+
+def misfits_hu(skull_hu: Floats) -> Floats:
+    """For (frames, samples) with NaN for no data: each frame's distance from the consensus."""
+    masked = np.ma.masked_invalid(skull_hu)
+    consensus = np.ma.median(masked, axis=0) if len(masked) > 2 else masked[::-1]
+    return np.asarray(np.ma.filled(np.abs(masked - consensus).mean(axis=1), 10 * OTHER_HEAD_HU))
+
+
+def ruined_frames(skull_hu: Floats) -> Mask:
+    """Raises if the frames cannot be of one head."""
+    misfit_hu = misfits_hu(skull_hu)
+    typical_hu = np.median(misfit_hu)
+    ruined: Mask = misfit_hu > max(RUINED_HU, RUINED_TIMES_TYPICAL * typical_hu)
+    best = skull_hu[misfit_hu.argmin()]
+    worst = len(misfit_hu) - 1 - int(misfit_hu[::-1].argmax())
+    if misfit_hu[worst] > OTHER_HEAD_HU and (
+        not 0 < ruined.sum() <= len(ruined) / 3
+        or not _correlation(best, skull_hu[worst]) > OTHER_HEAD_CORRELATION
+    ):
+        raise BadInputError(
+            f"The skull in frame {worst} does not fit the others ({misfit_hu[worst]:.0f} HU is "
+            "left after alignment). The frames show different heads, or motion has ruined them.",
+            frame=worst,
+            code="different_heads",
+        )
+    return ruined
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    seen = np.isfinite(first) & np.isfinite(second)
+    return float(np.corrcoef(first[seen], second[seen])[0, 1]) if seen.mean() > 0.2 else 0.0

@@ -1,0 +1,95 @@
+"""Align a whole series: find the head, the ruined frames, the arterial frame and every pose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.resample import resample_labels, resample_runs, runs_of
+from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
+from angioflow.imaging.volume import Floats, Grid, Mask, Volume
+from angioflow.imaging.zones import Zone
+from angioflow.records.errors import BadInputError
+from angioflow.registration.gauss_newton import Skull
+from angioflow.registration.head import head_zones
+from angioflow.registration.ruined_frames import misfits_hu, ruined_frames
+from angioflow.stage.threads import in_threads
+from angioflow.vessels.bolus import enhancing, find_bolus
+
+Pyramid = list[Volume]
+
+
+@dataclass(frozen=True)
+class Alignment:
+    reference_frame: int
+    matrices: list[Floats]
+    """From the reference frame's points to each frame's."""
+    misfit_hu: Floats
+    ruined: Mask
+    zones: Volume
+    skull_points_mm: Floats
+
+
+def align_series(
+    frames: list[Pyramid], times_s: Floats, subtractions: list[Volume] | None = None
+) -> Alignment:
+    # The arterial frame shows only in aligned frames, so they are first aligned with any one.
+    anchor = 0
+    zones, matrices, skull_hu = _align_with(frames, anchor)
+    ruined = ruined_frames(skull_hu)
+    if ruined[anchor]:
+        anchor = int(misfits_hu(skull_hu).argmin())
+        zones, matrices, skull_hu = _align_with(frames, anchor)
+        ruined = ruined_frames(skull_hu)
+    kept = np.flatnonzero(~ruined)
+    if len(kept) < (2 if subtractions else 3):
+        raise BadInputError(
+            f"Motion has ruined this frame, and the {len(kept)} left are too few.",
+            frame=int(ruined.argmax()),
+            code="motion",
+        )
+    images = subtractions or [levels[-1] for levels in frames]
+    arterial = _arterial_frame(
+        [(images[i], matrices[i]) for i in kept],
+        times_s[kept],
+        resample_labels(zones, frames[anchor][-1].grid),
+        subtracted=bool(subtractions),
+    )
+    reference = int(kept[arterial])
+
+    # Moving the grid, not the voxels, puts the zones in the reference frame's pose without loss.
+    zones = Volume(
+        zones.voxels, Grid(zones.grid.shape, matrices[reference] @ zones.grid.index_to_lps)
+    )
+    skull = Skull(frames[reference], zones)
+    starts = [matrix @ np.linalg.inv(matrices[reference]) for matrix in matrices]
+    matrices = list(in_threads(lambda i: skull.align(frames[i], starts[i]), range(len(frames))))
+    matrices[reference] = np.eye(4)
+    misfit_hu = misfits_hu(np.array(list(map(skull.seen_in, frames, matrices))))
+    return Alignment(reference, matrices, misfit_hu, ruined, zones, skull.probes_mm)
+
+
+def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, list[Floats], Floats]:
+    try:
+        zones = head_zones(frames[anchor][1])
+    except BadInputError as error:
+        error.frame = anchor
+        raise
+    skull = Skull(frames[anchor], zones)
+    matrices = list(in_threads(skull.align, frames))
+    return zones, matrices, np.array(list(map(skull.seen_in, frames, matrices)))
+
+
+def _arterial_frame(
+    posed: list[tuple[Volume, Floats]], times_s: Floats, zones: Volume, *, subtracted: bool
+) -> int:
+    runs = runs_of(zones.voxels == Zone.CRANIAL)
+    rows = list(
+        in_threads(lambda p: resample_runs(p[0], zones.grid, runs, p[1], fill=NO_DATA), posed)
+    )
+    samples_hu = np.stack(rows[:1] * subtracted + rows)
+    if subtracted:
+        samples_hu = with_zero_baseline(samples_hu, np.ones(samples_hu.shape[1], bool))
+        times_s = np.append(times_s[0] - SUBTRACTION_LEAD_S, times_s)
+    vessels = enhancing(samples_hu, zones.grid.voxel_mm3, subtracted=subtracted)
+    return max(find_bolus(samples_hu[:, vessels], times_s).arterial_frame - subtracted, 0)

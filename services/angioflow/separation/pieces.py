@@ -1,0 +1,108 @@
+"""Cut the enhancing voxels into pieces of about 2 mm, whose mean curves have little noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import CubicSpline
+
+from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.volume import Array, Floats, Mask
+from angioflow.separation.curve_fit import CurvePlane
+from angioflow.vessels.bolus import Bolus
+
+PIECE_MM = 2.0
+# Neighbouring voxels share their noise; about this much volume gives one independent sample.
+NOISE_GRAIN_MM3 = 0.9
+# With fewer frames in the first pass, a curve's width can't be told from its delay.
+MIN_FRAMES_FOR_SHAPE = 4
+_STEP_S = 0.1
+
+
+@dataclass(frozen=True)
+class Pieces:
+    of_voxel: Array
+    curves_hu: Floats
+    """(frames, pieces), less their means."""
+    lateness: Floats
+    lateness_error: Floats
+    mixed: Mask
+    """Its voxels differ in timing by more than noise explains: two vessels meet in it."""
+    fill: Floats
+    """The share of its cube that it fills."""
+    links: tuple[Array, Array]
+    """Pairs of pieces that touch."""
+
+    def __len__(self) -> int:
+        return len(self.lateness)
+
+
+def cut_into_pieces(
+    voxels: VoxelSet, hu: Array, points: Floats, plane: CurvePlane, noise: float
+) -> Pieces:
+    """`hu` (frames, voxels) and `points` (2, voxels) are for these voxels alone."""
+    cubes, cube_grid = voxels.cells(PIECE_MM)
+    piece = voxels.components(cubes)
+    count = int(piece.max()) + 1
+    # Bright voxels say more about the vessel, and less about what lies beside it.
+    weight = np.hypot(*points)
+    mean_of = sparse.csr_array((weight, (piece, np.arange(len(piece)))), (count, len(piece)))
+    total = mean_of.sum(axis=1)
+    centres = (mean_of @ points.T).T / total
+    curves = np.array([mean_of @ frame for frame in hu]) / total
+    lateness = plane.lateness(centres)
+
+    size = np.bincount(piece)
+    samples = np.maximum(size * min(voxels.grid.voxel_mm3 / NOISE_GRAIN_MM3, 1), 1)
+    reach = np.hypot(*centres) * plane.vein_angle
+    across = plane.along(points, lateness[piece] + np.pi / 2 / plane.vein_angle)
+    excess = mean_of @ across**2 / total - noise**2 * (1 + 2 / np.sqrt(samples))
+
+    first, second = (piece[end].astype(np.int64) for end in voxels.pairs)
+    pairs = np.unique(
+        (np.minimum(first, second) * count + np.maximum(first, second))[first != second]
+    )
+    return Pieces(
+        of_voxel=piece,
+        curves_hu=curves - curves.mean(axis=0),
+        lateness=lateness,
+        lateness_error=noise / np.sqrt(samples) / reach,
+        mixed=excess > (0.1 * reach) ** 2,
+        fill=size * voxels.grid.voxel_mm3 / cube_grid.voxel_mm3,
+        links=np.divmod(pairs, count),
+    )
+
+
+def time_to_peak_s(pieces: Pieces, times_s: Floats) -> Floats:
+    fine_s = np.arange(times_s[0], times_s[-1] + _STEP_S / 2, _STEP_S)
+    # Too few frames don't bound a spline; the brightest frame is then all that is known.
+    if len(times_s) <= MIN_FRAMES_FOR_SHAPE:
+        return times_s[pieces.curves_hu.argmax(axis=0)]
+    interpolate = CubicSpline(times_s, np.eye(len(times_s)))(fine_s).astype(np.float32)
+    peaks: Floats = fine_s[(pieces.curves_hu.T.astype(np.float32) @ interpolate.T).argmax(axis=1)]
+    return peaks
+
+
+def breadth(pieces: Pieces, bolus: Bolus, times_s: Floats) -> tuple[Floats, Floats]:
+    """Each curve's shape, whatever its delay, and that estimate's weight (0: nothing is known).
+
+    -1 is the arterial curve's shape and +1 the venous one's. A detour through collaterals mostly
+    delays the bolus, while the capillaries also spread it.
+    """
+    if np.count_nonzero(bolus.artery_hu > 0.4 * bolus.artery_hu.max()) < MIN_FRAMES_FOR_SHAPE:
+        return np.zeros(len(pieces)), np.zeros(len(pieces))
+    curves = pieces.curves_hu / np.maximum(np.linalg.norm(pieces.curves_hu, axis=0), 1e-6)
+    arteries, veins = (_delayed(curve, times_s) for curve in (bolus.artery_hu, bolus.vein_hu))
+    as_artery, as_vein = (curves.T.astype(np.float32) @ family.T for family in (arteries, veins))
+    gap = 1 - (arteries @ veins.T).max(axis=1)[as_artery.argmax(axis=1)]
+    shape = (as_vein.max(axis=1) - as_artery.max(axis=1)) / np.maximum(gap, 1e-4)
+    return np.clip(shape, -3, 3), gap / pieces.lateness_error**2
+
+
+def _delayed(curve: Floats, times_s: Floats) -> Floats:
+    """(delays, frames): the curve moved in time, less its mean and of unit length."""
+    moved_s = np.clip(times_s - np.arange(-8, 12, _STEP_S)[:, None], times_s[0], times_s[-1])
+    family = CubicSpline(times_s, curve)(moved_s)
+    family -= family.mean(axis=1, keepdims=True)
+    unit: Floats = family / np.maximum(np.linalg.norm(family, axis=1, keepdims=True), 1e-6)
+    return unit.astype(np.float32)

@@ -1,0 +1,80 @@
+"""Smaller copies of a volume, and morphology in millimetres on them."""
+
+import cc3d
+import numpy as np
+from scipy import ndimage
+
+from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume, bounding_box
+
+
+def binned_grid(grid: Grid, voxel_mm: float) -> tuple[Grid, Array]:
+    """The grid of blocks about `voxel_mm` wide, and a block's size in voxels."""
+    factors = np.clip(np.rint(voxel_mm / grid.spacing_zyx_mm), 1, grid.shape).astype(np.int64)
+    return grid.subgrid(grid.shape // factors, (factors - 1) / 2, factors), factors
+
+
+def binned(volume: Volume, voxel_mm: float) -> Volume:
+    """Block means of 16-bit voxels; a block with any NO_DATA is NO_DATA."""
+    grid, factors = binned_grid(volume.grid, voxel_mm)
+    if (factors == 1).all():
+        return volume
+    means = np.empty(grid.shape, np.int16)
+    _block_means(np.ascontiguousarray(volume.voxels), factors, means)
+    return Volume(means, grid)
+
+
+@kernel
+def _block_means(voxels: Array, factors: Array, out: Array) -> None:
+    fz, fy, fx = factors
+    sums = np.empty(voxels.shape[2], np.float32)
+    scale = np.float32(1 / (fz * fy * fx))
+    for z in range(out.shape[0]):
+        for y in range(out.shape[1]):
+            sums[:] = 0
+            for k in range(fz):
+                for j in range(fy):
+                    row = voxels[z * fz + k, y * fy + j]
+                    for x in range(len(row)):
+                        sums[x] += np.float32(-1e12) if row[x] == NO_DATA else np.float32(row[x])
+            means = out[z, y]
+            for x in range(len(means)):
+                total = np.float32(0)
+                for i in range(fx):
+                    total += sums[np.uint64(x * fx + i)]
+                means[x] = max(np.rint(total * scale), np.float32(NO_DATA))
+
+
+def distance_to_mm(mask: Mask, grid: Grid) -> Floats:
+    """Infinite everywhere if the mask is empty."""
+    if not mask.any():
+        return np.full(mask.shape, np.inf)
+    distance: Floats = ndimage.distance_transform_edt(~mask, grid.spacing_zyx_mm)
+    return distance
+
+
+def dilated(mask: Mask, grid: Grid, radius_mm: float) -> Mask:
+    grown = np.zeros_like(mask)
+    box = bounding_box(mask, np.ceil(radius_mm / grid.spacing_zyx_mm))
+    grown[box] = distance_to_mm(mask[box], grid) <= radius_mm
+    return grown
+
+
+def components(mask: Mask, connectivity: int = 26) -> Array:
+    labels: Array = cc3d.connected_components(mask, connectivity=connectivity, binary_image=True)
+    return labels
+
+
+def largest_component(mask: Mask) -> Mask:
+    labels = components(mask, 6)
+    largest: Mask = mask & (labels == np.bincount(labels[mask], minlength=1).argmax())
+    return largest
+
+
+def touching(mask: Mask, anchor: Mask, connectivity: int = 26) -> Mask:
+    """The components of `mask` that overlap `anchor`."""
+    labels = components(mask, connectivity)
+    kept = np.zeros(int(labels.max()) + 1, bool)
+    kept[labels[mask & anchor]] = True
+    return kept[labels]

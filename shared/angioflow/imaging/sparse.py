@@ -1,0 +1,148 @@
+"""A set of voxels that knows its neighbours.
+
+Vessels fill about a hundredth of a scan, so filters run on them alone, not on the volume.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.volume import Array, Floats, Grid, Mask
+
+
+class VoxelSet:
+    """`flat` holds sorted indices into the raveled grid; values are arrays in the same order."""
+
+    def __init__(self, flat: Array, grid: Grid) -> None:
+        self.flat, self.grid = flat, grid
+
+    @classmethod
+    def of(cls, mask: Array, grid: Grid) -> "VoxelSet":
+        return cls(np.flatnonzero(mask), grid)
+
+    def __len__(self) -> int:
+        return len(self.flat)
+
+    def __getitem__(self, chosen: Mask) -> "VoxelSet":
+        return VoxelSet(self.flat[chosen], self.grid)
+
+    @cached_property
+    def indices_zyx(self) -> Array:
+        return np.stack(np.unravel_index(self.flat, self.grid.shape), axis=1).astype(np.int32)
+
+    @cached_property
+    def neighbours(self) -> Array:
+        """(axis, side, voxel): the place in the set of each face neighbour, else the voxel's own."""
+        return _neighbours(self.flat, self.indices_zyx, np.array(self.grid.shape))
+
+    @cached_property
+    def pairs(self) -> tuple[Array, Array]:
+        """Each pair of face neighbours, once."""
+        own = np.broadcast_to(np.arange(len(self), dtype=np.int32), (3, len(self)))
+        present = self.neighbours[:, 1] != own
+        return own[present], self.neighbours[:, 1][present]
+
+    def places_of(self, other: "VoxelSet") -> Array:
+        """Where the voxels of a subset stand in this set."""
+        return np.searchsorted(self.flat, other.flat)
+
+    def values(self, volume: Array) -> Array:
+        return volume.take(self.flat)
+
+    def dense(self, values: ArrayLike, dtype: DTypeLike) -> Array:
+        volume = np.zeros(self.grid.shape, dtype)
+        volume.reshape(-1)[self.flat] = values
+        return volume
+
+    def dilated(self, steps: int) -> "VoxelSet":
+        """With all voxels that lie within so many face-to-face steps."""
+        mask = np.zeros(self.grid.shape, bool)
+        _mark_around(self.indices_zyx, steps, mask)
+        return VoxelSet.of(mask, self.grid)
+
+    def components(self, alike: Array | None = None) -> Array:
+        """A number for each face-connected part; with `alike`, parts also end where it changes."""
+        first, second = self.pairs
+        if alike is not None:
+            same = alike[first] == alike[second]
+            first, second = first[same], second[same]
+        return linked_groups(first, second, len(self))
+
+    def blurred(self, values: Array, sigma_mm: float) -> Floats:
+        """Near a Gaussian, for a sigma of up to about one voxel. The set's border reflects."""
+        result = values.astype(np.float32)
+        for (before, after), spacing_mm in zip(
+            self.neighbours, self.grid.spacing_zyx_mm, strict=True
+        ):
+            variance = (sigma_mm / spacing_mm) ** 2
+            passes = int(np.ceil(variance / 0.6))
+            for _ in range(passes):
+                result = _spread(result, before, after, np.float32(variance / passes / 2))
+        return result
+
+    def highest_near(self, values: Array, radius_mm: float) -> Array:
+        """The maximum over a cube, as far as it can be reached inside the set."""
+        for (before, after), spacing_mm in zip(
+            self.neighbours, self.grid.spacing_zyx_mm, strict=True
+        ):
+            for _ in range(max(1, round(radius_mm / spacing_mm))):
+                values = np.maximum(values, np.maximum(values[before], values[after]))
+        return values
+
+    def cells(self, size_mm: float) -> tuple[Array, Grid]:
+        """The cube of about this size that each voxel lies in, as flat indices into their grid."""
+        factors = np.maximum(np.rint(size_mm / self.grid.spacing_zyx_mm), 1).astype(np.int32)
+        grid = self.grid.subgrid(-(self.grid.shape // -factors), (factors - 1) / 2, factors)
+        return np.ravel_multi_index(tuple((self.indices_zyx // factors).T), grid.shape), grid
+
+
+def linked_groups(first: Array, second: Array, count: int) -> Array:
+    """A group number for each of `count` items, given the pairs that are linked."""
+    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    groups: Array = csgraph.connected_components(graph, directed=False)[1]
+    return groups
+
+
+@kernel
+def _neighbours(flat: Array, indices: Array, shape: Array) -> Array:
+    table = np.empty((3, 2, len(flat)), np.int32)
+    stride = 1
+    for axis in range(2, -1, -1):
+        table[axis, 0] = table[axis, 1] = np.arange(len(flat))
+        # Both lists are sorted, so one sweep pairs them up.
+        ahead = 0
+        for voxel in range(len(flat)):
+            wanted = flat[voxel] + stride
+            while ahead < len(flat) - 1 and flat[ahead] < wanted:
+                ahead += 1
+            if flat[ahead] == wanted and indices[voxel, axis] < shape[axis] - 1:
+                table[axis, 1, voxel] = ahead
+                table[axis, 0, ahead] = voxel
+        stride *= shape[axis]
+    return table
+
+
+@kernel
+def _mark_around(indices: Array, steps: int, mask: Array) -> None:
+    nz, ny, _ = mask.shape
+    for voxel in range(len(indices)):
+        z, y, x = indices[voxel, 0], indices[voxel, 1], indices[voxel, 2]
+        for k in range(max(z - steps, 0), min(z + steps + 1, nz)):
+            reach = steps - abs(k - z)
+            for j in range(max(y - reach, 0), min(y + reach + 1, ny)):
+                left = reach - abs(j - y)
+                for i in range(max(x - left, 0), min(x + left + 1, mask.shape[2])):
+                    mask[k, j, i] = True
+
+
+@kernel
+def _spread(values: Array, before: Array, after: Array, share: np.float32) -> Array:
+    out = np.empty_like(values)
+    for voxel in range(len(values)):
+        own = values[voxel]
+        out[voxel] = own + share * (values[before[voxel]] + values[after[voxel]] - own - own)
+    return out

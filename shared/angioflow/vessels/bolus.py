@@ -1,0 +1,87 @@
+"""A study's own arterial and venous time curves, found without a model of the bolus."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from angioflow.imaging.volume import Array, Floats, Mask
+from angioflow.records.errors import BadInputError
+
+MIN_RISE_HU = 60.0
+MIN_ENHANCING_MM3 = 100.0
+# Before contrast, a voxel that holds only blood and brain lies in this range, noise aside.
+BLOOD_AND_BRAIN_HU = (-20.0, 80.0)
+_NOISE_SAMPLES = 100_000
+_MAX_CURVES = 200_000
+
+
+@dataclass(frozen=True)
+class Bolus:
+    """Enhancement in each frame above the curve's own lowest value."""
+
+    artery_hu: Floats
+    vein_hu: Floats
+
+    @property
+    def arterial_frame(self) -> int:
+        """Bright arteries, and veins as dark as that allows."""
+        return int(np.argmax(self.artery_hu - self.vein_hu / 2))
+
+    @property
+    def venous_frame(self) -> int:
+        return int(np.argmax(self.vein_hu - self.artery_hu / 2))
+
+
+def robust_deviation(values: Array) -> float:
+    """The standard deviation of the Gaussian bulk, from the median absolute deviation."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+
+
+def deviation_above(values: Array) -> float:
+    """Of Gaussian noise, from its upper half alone: a scanner may clip the lower."""
+    middle, upper = np.percentile(values, [50, 84.13])
+    return float(upper - middle)
+
+
+def spread_out(count: int, most: int = _NOISE_SAMPLES) -> slice:
+    """Picks at most about `most` of `count` items, evenly."""
+    return slice(None, None, max(1, count // most))
+
+
+def enhancing(
+    samples_hu: Array, voxel_mm3: float, *, among: Mask | bool = True, subtracted: bool = False
+) -> Mask:
+    """The columns of (frames, voxels) that are filled by a vessel, not by noise or bone."""
+    some = samples_hu[:, spread_out(samples_hu.shape[1])].astype(np.float32)
+    noise_hu = robust_deviation(np.diff(some, axis=0)) / np.sqrt(2) if some.size else 0.0
+    lowest = samples_hu.min(axis=0)
+    rise_hu = np.subtract(samples_hu.max(axis=0), lowest, dtype=np.int32)
+    low_hu, high_hu = (0.0, 0.0) if subtracted else BLOOD_AND_BRAIN_HU
+    # Past the widest range that noise gives a voxel in a whole head.
+    floor_hu = max(MIN_RISE_HU, noise_hu * (5 + np.log(len(samples_hu))))
+    bright = among & (rise_hu > floor_hu) & (lowest > low_hu - 3 * noise_hu - 1)
+    # If the scan began late, even the lowest value holds some contrast.
+    bright &= lowest < high_hu + rise_hu / 2
+    if np.count_nonzero(bright) * voxel_mm3 < MIN_ENHANCING_MM3:
+        raise BadInputError(
+            f"No vessel in the cranium brightens by {floor_hu:.0f} HU between frames. "
+            "The study has no contrast, or its frames all show one phase.",
+            code="no_contrast",
+        )
+    # Voxels that a vessel fills only in part have noisier curves.
+    filled: Mask = bright & (rise_hu > 0.5 * np.percentile(rise_hu[bright], 90))
+    return filled
+
+
+def find_bolus(curves_hu: Array, times_s: Floats) -> Bolus:
+    """From the (frames, voxels) curves of `enhancing` voxels: the earliest and the late ones."""
+    curves = curves_hu[:, spread_out(curves_hu.shape[1], _MAX_CURVES)].astype(np.float32)
+    curves -= curves.min(axis=0)
+    # Squared, so that the first pass and not the recirculation sets the time.
+    weights = curves**2
+    centre_s = times_s @ weights / weights.sum(axis=0)
+    # Sinuses hold most of the blood in the head, so only a small share is surely arterial.
+    first_s, early_s, late_s, last_s = np.percentile(centre_s, [1, 8, 65, 95])
+    artery = np.median(curves[:, (centre_s >= first_s) & (centre_s <= early_s)], axis=1)
+    vein = np.median(curves[:, (centre_s >= late_s) & (centre_s <= last_s)], axis=1)
+    return Bolus(artery - artery.min(), vein - vein.min())
