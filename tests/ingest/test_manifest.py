@@ -27,6 +27,12 @@ def test_two_visits_share_a_patient(tmp_path, workspace):
     assert [record_of(workspace, r)["split"] for r in (a, b, c)] == ["test", "test", "3"]
 
 
+def test_a_manifest_that_a_spreadsheet_saved_again_keeps_its_patients(tmp_path, taken):
+    save_study(tmp_path / "M\u00fcller")
+    first = taken(manifest(tmp_path, "study,patient\nM\u00fcller,007"))
+    assert taken(manifest(tmp_path, "study;patient\n.\\Mu\u0308ller;7")) == first
+
+
 def test_a_flipped_truth_lands_on_its_frame_and_outlives_the_manifest(tmp_path, taken, workspace):
     bare = taken(save_study(tmp_path / "a"))
     labels = (head() > 400).astype(np.uint8)

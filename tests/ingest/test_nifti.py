@@ -92,9 +92,12 @@ def test_one_head_in_another_form_is_one_patient(tmp_path, taken):
 
 
 def test_a_changed_frame_is_taken_in_again(tmp_path, taken):
-    taken(save_study(tmp_path / "in"))
+    first = taken(save_study(tmp_path / "in"))
     save(tmp_path / "in/t2.nii.gz", head(7))
-    assert order_of(taken(tmp_path / "in")) == [0, 1, 7]
+    mended = taken(tmp_path / "in")
+    assert (order_of(mended), mended.study) == ([0, 1, 7], first.study)
+    assert taken((tmp_path / "in").rename(tmp_path / "moved")).study == first.study
+    assert taken(save_study(tmp_path / "moved", seed=1)).study != first.study
 
 
 def test_a_cohort_goes_on_past_a_bad_study(tmp_path, workspace):

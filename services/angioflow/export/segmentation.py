@@ -107,7 +107,9 @@ def _sources(slices: Sequence[SourceSlice]) -> list[Dataset]:
         cause = "Its DICOM has no FrameOfReferenceUID, so no viewer could place a SEG on it."
         raise BadInputError(cause, code="export")
     for header in headers:
-        header.update({keyword: "" for keyword in _MAY_BE_EMPTY if keyword not in header})
+        for keyword in _MAY_BE_EMPTY:
+            if keyword not in header:
+                setattr(header, keyword, "")
     if headers[0].PatientSex not in ("M", "F", "O"):
         headers[0].PatientSex = ""
     if headers[0].get("PatientIdentityRemoved") == "YES":

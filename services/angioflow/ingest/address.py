@@ -1,6 +1,8 @@
 """How a user names a source: a path or a DICOMweb query, perhaps ending in `#series=4-22`."""
 
+import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,4 +26,11 @@ def address_of(text: str, folder: Path) -> Address:
         text, series = chosen[1], tuple(chosen[2].split(","))
     if url := _URL.fullmatch(text):
         return Address(f"{url[1]}://{url[2]}", series)
-    return Address(folder / Path(text).expanduser(), series)
+    return Address(path_of(text, folder), series)
+
+
+def path_of(text: str, folder: Path) -> Path:
+    """macOS and Linux spell an accent in different ways, and tables travel between them."""
+    spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    paths = [folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111
+    return next(filter(os.path.exists, paths), paths[0])

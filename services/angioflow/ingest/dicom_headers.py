@@ -178,7 +178,7 @@ def _frames(header: pydicom.Dataset, tags: dict[str, Any]) -> Iterator[dict[str,
 def _series(tags: dict[str, Any]) -> Series:
     study = str(tags.get("StudyInstanceUID", ""))
     name = tags.get("PatientName") and f"{tags['PatientName']} {tags.get('PatientBirthDate', '')}"
-    return _shared(
+    series: Series = _shared(
         Series(
             person=str(tags.get("PatientID") or name or study),
             study=study,
@@ -187,6 +187,7 @@ def _series(tags: dict[str, Any]) -> Series:
             description=str(tags.get("SeriesDescription", "")),
         )
     )
+    return series
 
 
 def _image_type(tags: dict[str, Any]) -> tuple[str, ...]:

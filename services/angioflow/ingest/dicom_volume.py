@@ -5,7 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 import pydicom
-from pydicom.pixels import get_decoder, iter_pixels
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import iter_pixels
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from angioflow.imaging.volume import Array, Grid, Volume

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from angioflow.ingest.address import Address, address_of
+from angioflow.ingest.address import Address, address_of, path_of
 from angioflow.records.errors import BadInputError
 from angioflow.records.tables import Row, read_table
 
@@ -13,7 +13,7 @@ _PHASE_COLUMNS = (*_PHASES, *(f"{phase}_subtracted" for phase in _PHASES))
 _PATIENT_COLUMNS = ("patient", "patient_id", "patientid", "subject", "subject_id")
 _COLUMNS = ("study", *_PATIENT_COLUMNS, "split", "truth", "truth_frame", *_PHASE_COLUMNS)
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
-_WHOLE_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0*)?")
+_WHOLE_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0*)?(?:[eE]\+?0+)?")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _study(row: Row, folder: Path) -> Address:
 
 
 def _path(row: Row, column: str, folder: Path) -> Path:
-    path = folder / Path(_text(row, column)).expanduser()
+    path = path_of(_text(row, column), folder)
     if not path.is_file():
         raise _fault(f"There is no {column} at {path}.")
     return path

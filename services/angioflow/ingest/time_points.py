@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from statistics import median
 from typing import TypeVar
@@ -64,7 +64,7 @@ def split_series(planes: Sequence[Plane]) -> list[Stack]:
     """`planes` share a series and a reconstruction."""
     planes = sorted(planes, key=lambda plane: plane.depth_mm)
     keys: list[Callable[[Plane], Hashable]] = [lambda plane: plane.slice.instance]
-    keys += [lambda plane, name=name: plane.marks.get(name) for name in (*COUNTERS, *CLOCKS)]  # type: ignore[misc]
+    keys += [partial(_mark, name) for name in (*COUNTERS, *CLOCKS)]
     positions = _by_position(planes)
     for key in keys:
         groups = grouped(planes, key)
@@ -95,6 +95,10 @@ def repeats_a_time(stacks: Sequence[Stack]) -> bool:
             moments = {(mark, stack.series.uid) for mark, stack in zip(marks, stacks, strict=True)}
             return len(moments) > len(set(marks))
     return False
+
+
+def _mark(name: str, plane: Plane) -> float | None:
+    return plane.marks.get(name)
 
 
 def _marks(planes: Sequence[Plane], name: str) -> list[float] | None:

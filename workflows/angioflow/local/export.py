@@ -81,7 +81,7 @@ def export(
 def _chosen(
     space: Workspace, identity: Identity, names: Sequence[Path | str]
 ) -> dict[str, _Labels]:
-    chosen = {}
+    chosen: dict[str, _Labels] = {}
     for name in map(str, names or [""]):
         known = (
             studies_called(space, identity, name) if name else space.store.children(layout.STUDIES)

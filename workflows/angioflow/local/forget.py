@@ -42,7 +42,7 @@ def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False)
         patient=meant,
         studies={study: rows[study].scan.shown_as if study in rows else None for study in studies},
         decisions=len([key for prefix in logs for key in space.store.walk(prefix)]),
-        models=models.trained_on(space, meant),
+        models=_taught(space, meant, studies),
         erased=not dry_run,
     )
     if not dry_run:
@@ -83,6 +83,15 @@ def _patient(space: Workspace, identity: Identity, name: str, owners: dict[str, 
         several = f"This could be any of {', '.join(sorted(meant))}. Give one patient's id."
         raise BadInputError(several if meant else cause, source=name)
     return meant.pop()
+
+
+def _taught(space: Workspace, patient: str, studies: list[str]) -> list[str]:
+    """By study too: a manifest may have named the patient only after a model was trained."""
+    ids = {patient}
+    for model in models.all_models(space):
+        lessons = model.training.studies if model.training else []
+        ids |= {lesson.patient for lesson in lessons if lesson.study in studies}
+    return sorted({name for each in ids for name in models.trained_on(space, each)})
 
 
 def _erase_copies(space: Workspace, patient: str, studies: list[str]) -> None:

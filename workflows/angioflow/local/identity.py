@@ -4,6 +4,7 @@ import hmac
 import json
 import os
 import secrets
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,8 +96,13 @@ class Identity:
         return f"s-{self.digest('study', sorted(scan.parts))[:_ID_DIGITS]}"
 
     def patient_id(self, name: str) -> str:
-        """`name` is a manifest's patient or DICOM's PatientID; case and spacing don't count."""
-        return f"p-{self.digest('patient', name.casefold().split())[:_ID_DIGITS]}"
+        """`name` is a manifest's patient or DICOM's PatientID; its spelling may vary.
+
+        Case, spacing and a number's leading zeros, which spreadsheets drop, don't count.
+        """
+        words = unicodedata.normalize("NFKC", name).casefold().replace("\0", "").split()
+        words = [words[0].lstrip("0")] if len(words) == 1 and words[0].isdecimal() else words
+        return f"p-{self.digest('patient', words)[:_ID_DIGITS]}"
 
     def row(self, study: str) -> TableRow | None:
         """Where a study came from, if this user ingested it."""

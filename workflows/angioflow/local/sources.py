@@ -85,9 +85,7 @@ def _search(search: Search, address: Address) -> Iterator[tuple[Found, Entry | N
             else:
                 found = search.phases(entry.phases, entry.subtractions)
             if len(found.scans) > 1:
-                cause = (
-                    f"{entry.study.place} holds {len(found.scans)} studies. Give each its own row."
-                )
+                cause = f"Its study holds {len(found.scans)} scans. Give each its own row."
                 raise BadInputError(cause, code="manifest")
             yield found, entry
         except BadInputError as error:
