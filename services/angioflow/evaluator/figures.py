@@ -1,7 +1,8 @@
 """Box plots, scatter plots, and true, false and missed vessels in projection."""
 
 import colorsys
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +12,8 @@ from PIL import Image
 
 from angioflow.imaging.volume import Floats
 from angioflow.reporting.colours import Colour
-from angioflow.reporting.plots import round_ticks as ticks
-from angioflow.reporting.plots import scaled as scaled
-from angioflow.reporting.slices import Plane
-from angioflow.reporting.slices import data_url as data_url
+from angioflow.reporting.plots import round_ticks, scaled
+from angioflow.reporting.slices import Plane, data_url
 
 FALSE_COLOUR: Colour = (175, 175, 175)
 MISSED_COLOUR: Colour = (60, 220, 90)
@@ -39,6 +38,20 @@ class BoxRow:
     """A colour and the cases, for each model."""
 
 
+class _Axis:
+    """From 0. Distances span from a tenth of a voxel to a missed vessel's, so they are squeezed."""
+
+    def __init__(self, values: Sequence[float], start: float, stop: float, *, share: bool) -> None:
+        self._start, self._stop, self._share = start, stop, share
+        self.marks = round_ticks([0, 1]) if share else [0.0, 0.1]
+        while self.marks[-1] < max(values):
+            self.marks.append(self.marks[-2] * 10 or 0.3)
+
+    def at(self, value: float) -> float:
+        value, end = (x if self._share else math.asinh(10 * x) for x in (value, self.marks[-1]))
+        return scaled(value, [0, end], self._start, self._stop)
+
+
 def hue(index: int) -> str:
     """Colours that stay apart however many are asked for."""
     rgb = colorsys.hsv_to_rgb((0.58 + 0.381966 * index) % 1, 0.8, 190)
@@ -55,20 +68,20 @@ def legend(entries: Sequence[tuple[str, str]]) -> Markup:
 def box_plot(rows: Sequence[BoxRow], axis: str, *, share: bool) -> Markup:
     """Quartiles, whiskers to the last case within 1.5 box widths, and the cases themselves."""
     values = [dot.value for row in rows for _, dots in row.boxes for dot in dots]
-    marks = ticks([0, 1] if share else [0, *values])
-
-    def across(value: float) -> float:
-        return scaled(value, marks, _LABEL_WIDTH, _WIDTH - 20)
-
+    scale = _Axis(values, _LABEL_WIDTH, _WIDTH - 20, share=share)
+    marks, across = scale.marks, scale.at
+    band = Markup('<rect y="{}" width="100%" height="{}" opacity="0.06"/>')
     parts, y = [], 6.0
-    for row in rows:
+    for index, row in enumerate(rows):
+        if index % 2:
+            parts.append(band.format(y - 3.5, len(row.boxes) * _BOX_HEIGHT + 7))
         long = len(row.label) > _MAX_LABEL_LETTERS
         label = row.label[: _MAX_LABEL_LETTERS - 1] + "…" if long else row.label
         middle = y + len(row.boxes) * _BOX_HEIGHT / 2
         parts.append(_text(_LABEL_WIDTH - 10, middle + 4, label, "end"))
         for colour, dots in row.boxes:
             if dots:
-                parts.append(_box([across(dot.value) for dot in dots], y, colour))
+                parts.append(_box([dot.value for dot in dots], across, y, colour))
             for n, dot in enumerate(dots if len(dots) <= _MAX_DOTS else ()):
                 parts.append(_dot(across(dot.value), y + 4 + 7 * ((0.5 + n * 0.618) % 1), dot))
             y += _BOX_HEIGHT
@@ -83,19 +96,19 @@ def scatter_plot(
     points: Sequence[tuple[float, Dot]], x_label: str, y_label: str, *, share: bool
 ) -> Markup:
     left, right, top, bottom = 60, _WIDTH - 20, 10, 210
-    x_marks = ticks([0, *(x for x, _ in points)])
-    y_marks = ticks([0, 1] if share else [0, *(dot.value for _, dot in points)])
+    x_marks = round_ticks([0, *(x for x, _ in points)])
+    y_axis = _Axis([dot.value for _, dot in points], bottom, top, share=share)
     zero = scaled(0, x_marks, left, right)
     parts = [Markup('<path class="mark" d="M{} {}V{}"/>').format(zero, top, bottom)]
-    for mark in y_marks:
-        y = scaled(mark, y_marks, bottom, top)
+    for mark in y_axis.marks:
+        y = y_axis.at(mark)
         parts += [_rule(left, y, right, y), _text(left - 8, y + 4, f"{mark:g}", "end")]
     parts += [_text(scaled(m, x_marks, left, right), bottom + 17, f"{m:g}") for m in x_marks]
     parts.append(_text((left + right) / 2, bottom + 34, x_label))
     upright = Markup('<g transform="translate(14 {}) rotate(-90)">{}</g>')
     parts.append(upright.format((top + bottom) / 2, _text(0, 0, y_label)))
     for x, dot in points:
-        at = scaled(x, x_marks, left, right), scaled(dot.value, y_marks, bottom, top)
+        at = scaled(x, x_marks, left, right), y_axis.at(dot.value)
         parts.append(_dot(*at, dot, radius=3.5))
     return _svg(parts, bottom + 42, f"{y_label} over {x_label}")
 
@@ -130,10 +143,13 @@ def projection(
     )
 
 
-def _box(positions: Sequence[float], y: float, colour: str) -> Markup:
-    first, median, third = np.percentile(positions, (25, 50, 75))
+def _box(
+    values: Sequence[float], across: Callable[[float], float], y: float, colour: str
+) -> Markup:
+    first, median, third = np.percentile(values, (25, 50, 75))
     reach = 1.5 * (third - first)
-    within = [first, third, *(x for x in positions if first - reach <= x <= third + reach)]
+    within = [across(x) for x in (first, third, *values) if first - reach <= x <= third + reach]
+    first, median, third = map(across, (first, median, third))
     middle, height = y + _BOX_HEIGHT / 2, _BOX_HEIGHT - 3
     path = (
         f"M{min(within):.1f} {middle}H{first:.1f}M{third:.1f} {middle}H{max(within):.1f}"

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from angioflow.imaging.volume import Floats, Mask
+from angioflow.imaging.volume import Array, Floats, Mask
 from angioflow.vessels.components import count_components
 from angioflow.vessels.skeleton import on_centreline
 from angioflow.vessels.voxels import VoxelSet
@@ -18,6 +18,8 @@ from angioflow.vessels.voxels import VoxelSet
 # A distance of exactly the tolerance must not depend on a header's last digit.
 _TOLERANCE_SLACK = 1e-4
 _QUERY_CHUNK = 1 << 20
+# For a model that marks this share of the scan, a distance transform is faster than the tree.
+_DENSE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,29 @@ class Shape:
             return Reach(other, inside, np.full(len(inside), self.ruler.missed))
         distance = np.zeros(len(inside))
         asked = np.flatnonzero(~inside | (other.surface & ~other.voxels.within(self._shell)))
+        many = len(asked) > max(_QUERY_CHUNK, _DENSE_SHARE * np.prod(self.voxels.grid.shape))
+        nearest = self._nearest_everywhere() if many else None
         for start in range(0, len(asked), _QUERY_CHUNK):
             part = asked[start : start + _QUERY_CHUNK]
-            distance[part] = self._tree.query(other.voxels.zyx[part] @ self.ruler.steps)[0]
+            zyx = other.voxels.zyx[part]
+            if nearest is None:
+                distance[part] = self._tree.query(zyx @ self.ruler.steps)[0]
+            else:
+                apart = nearest[:, *zyx.T].T - zyx
+                distance[part] = np.linalg.norm(apart @ self.ruler.steps, axis=1)
         return Reach(other, inside, distance)
+
+    def _nearest_everywhere(self) -> Array:
+        """(3, z, y, x): the index of the nearest surface voxel."""
+        from scipy import ndimage
+
+        nearest: Array = ndimage.distance_transform_edt(
+            ~self._shell.mask_on(self.voxels.grid).voxels,
+            np.linalg.norm(self.ruler.steps, axis=1),
+            return_distances=False,
+            return_indices=True,
+        )
+        return nearest
 
 
 @dataclass(frozen=True)

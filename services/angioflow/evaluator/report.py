@@ -161,8 +161,8 @@ def _comparison(findings: Findings) -> Section | None:
         parts.append(_comparison_table(rest, f"{len(rest)} more comparisons"))
     return Section(
         "Differences between models",
-        "A paired permutation test over patients. Holm's correction runs over all tests of one "
-        "setting and group of scans; the intervals are not corrected. With n patients no p-value "
+        "A paired permutation test over patients. The adjustment covers all tests of one "
+        "setting and group of scans; the intervals are not adjusted. With n patients no p-value "
         "can be under 2 / 2ⁿ, so a small test set shows little.",
         parts or [Markup("<p>A test takes at least two patients.</p>")],
     )
@@ -179,12 +179,14 @@ def _comparison_table(comparisons: Iterable[Comparison], folded_as: str | None =
             f"{each.low:+.3f} to {each.high:+.3f}",
             each.patients,
             f"{each.p:.2g}",
-            Markup("<b>{:.2g}</b>" if each.p_holm < _LEVEL else "{:.2g}").format(each.p_holm),
+            Markup("<b>{:.2g}</b>" if each.p_adjusted < _LEVEL else "{:.2g}").format(
+                each.p_adjusted
+            ),
         )
         for each in comparisons
     ]
     columns = ("structure", "scans", "metric", "models", "difference", "95% interval", "n", "p")
-    return table((*columns, "p, Holm"), rows, folded_as=folded_as)
+    return table((*columns, "p, adjusted"), rows, folded_as=folded_as)
 
 
 def _definitions(findings: Findings) -> Section:

@@ -205,9 +205,9 @@ def _projections(findings: Findings, result: CaseResult) -> Iterator[Markup]:
             true = truth.labels.select(target.values)
             values, _ = answer_to(target, findings.legend.models[model], merge_sides=False)
             predicted = prediction.select(values)
-            found = true.within(predicted)
+            found, false = true.within(predicted), predicted[~predicted.within(true)]
             layers = [
-                (grid.points_mm(predicted[~predicted.within(true)].zyx), FALSE_COLOUR),
+                (grid.points_mm(false[false.on_surface()].zyx), FALSE_COLOUR),
                 (
                     grid.points_mm(true[found].zyx),
                     VEIN_COLOUR if target.name == "vein" else ARTERY_COLOUR,

@@ -1,15 +1,13 @@
 """Intervals and paired tests. Each value is one patient's, so the values are independent."""
 
-from functools import lru_cache
-
 import numpy as np
 from scipy import special
 
 from angioflow.imaging.volume import Floats
 
 _EXACT_PATIENTS = 16
-# Beyond this many, the mean of the flipped differences is as good as normal.
-_FLIPPED_PATIENTS = 100
+_SAMPLED_SIGNS = 1 << 22
+_LEAST_SAMPLES = 1000
 
 
 def mean_interval(values: Floats) -> tuple[float, float] | None:
@@ -20,33 +18,36 @@ def mean_interval(values: Floats) -> tuple[float, float] | None:
     return float(values.mean() - half), float(values.mean() + half)
 
 
-def paired_p(differences: Floats) -> float:
-    """Two-sided: how often swapping the two models within patients gives as large a mean."""
-    scale = float(np.linalg.norm(differences))
-    if scale == 0:
-        return 1.0
-    observed = abs(differences.sum()) / scale
-    if len(differences) > _FLIPPED_PATIENTS:
-        return float(2 * special.ndtr(-observed))
-    flipped = np.abs(_signs(len(differences)) @ differences) / scale
-    return float(np.mean(flipped >= observed - 1e-9))
+def paired_tests(differences: Floats) -> tuple[Floats, Floats]:
+    """Two-sided p-values for rows of (tests, patients), as they are and adjusted.
+
+    A p-value is how often swapping the two models within patients gives as large a mean. The
+    adjustment is Westfall and Young's step-down by the largest statistic. Like Holm's, it bounds
+    the chance of any false finding; unlike Holm's, it does not charge in full for metrics that
+    say the same thing. A patient with no score in a test has the difference 0.
+    """
+    signs = _signs(differences.shape[1])
+    scaled = differences / np.linalg.norm(differences, axis=1, keepdims=True).clip(min=1e-12)
+    observed = np.abs(scaled.sum(axis=1)) - 1e-9
+    weakest_first = np.argsort(observed)
+    plain, adjusted = np.empty(len(scaled)), np.empty(len(scaled))
+    largest = np.zeros(len(signs))
+    for test in weakest_first:
+        flipped = np.abs(signs @ scaled[test])
+        largest = np.maximum(largest, flipped)
+        plain[test] = np.mean(flipped >= observed[test])
+        adjusted[test] = np.mean(largest >= observed[test])
+    adjusted[weakest_first[::-1]] = np.maximum.accumulate(adjusted[weakest_first[::-1]])
+    return plain, adjusted
 
 
-def holm(p_values: Floats) -> Floats:
-    """Adjusted so that the chance of any false finding among them is at most the level."""
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return adjusted.clip(max=1)
-
-
-@lru_cache(maxsize=4)
 def _signs(patients: int) -> Floats:
     """Every way to flip signs or, for many patients, a fixed sample led by flipping none."""
     if patients <= _EXACT_PATIENTS:
         flips = np.arange(2**patients)[:, None] >> np.arange(patients) & 1
     else:
-        flips = np.random.default_rng(0).integers(2, size=(2**_EXACT_PATIENTS, patients))
+        count = max(_SAMPLED_SIGNS // patients, _LEAST_SAMPLES)
+        flips = np.random.default_rng(0).integers(2, size=(count, patients), dtype=np.int8)
         flips[0] = 0
     signs: Floats = 1.0 - 2 * flips
     return signs

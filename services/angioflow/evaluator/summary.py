@@ -12,7 +12,7 @@ import numpy as np
 from angioflow.evaluator.cohort import CaseResult
 from angioflow.evaluator.metrics import metric_of
 from angioflow.evaluator.scoring import Score
-from angioflow.evaluator.statistics import holm, mean_interval, paired_p
+from angioflow.evaluator.statistics import mean_interval, paired_tests
 from angioflow.records.base import Model
 from angioflow.records.scores import Caveat, MeanScore, Scans, Setting
 
@@ -55,7 +55,7 @@ class Comparison(Model):
     high: float
     patients: int
     p: float
-    p_holm: float
+    p_adjusted: float
     """Adjusted over all tests of the same setting and scans."""
     caveat: Caveat | None
 
@@ -107,32 +107,49 @@ def means_of(samples: Samples) -> list[MeanScore]:
     return means
 
 
+class _Pair(NamedTuple):
+    cell: Cell
+    models: tuple[str, str]
+    differences: dict[str, float]
+    """By patient."""
+    interval: tuple[float, float]
+    caveat: Caveat | None
+
+
 def comparisons_of(samples: Samples, models: Sequence[str]) -> list[Comparison]:
-    families: dict[tuple[Setting, Scans], list[Comparison]] = defaultdict(list)
+    families: dict[tuple[Setting, Scans], list[_Pair]] = defaultdict(list)
+    for pair in _pairs(samples, models):
+        families[pair.cell.setting, pair.cell.scans].append(pair)
+    comparisons = []
+    for family in families.values():
+        patients = sorted({patient for pair in family for patient in pair.differences})
+        table = [[pair.differences.get(patient, 0) for patient in patients] for pair in family]
+        comparisons += [
+            Comparison(
+                **pair.cell._asdict(),
+                model=pair.models[0],
+                against=pair.models[1],
+                difference=fmean(pair.differences.values()),
+                low=pair.interval[0],
+                high=pair.interval[1],
+                patients=len(pair.differences),
+                p=p,
+                p_adjusted=adjusted,
+                caveat=pair.caveat,
+            )
+            for pair, p, adjusted in zip(family, *paired_tests(np.array(table)), strict=True)
+        ]
+    return comparisons
+
+
+def _pairs(samples: Samples, models: Sequence[str]) -> Iterator[_Pair]:
     for cell, by_model in samples.items():
-        if cell.setting == "radius" or (
-            cell.setting == "named" and cell.metric not in _TESTED_BY_NAME
-        ):
+        untested = cell.setting == "named" and cell.metric not in _TESTED_BY_NAME
+        if untested or cell.setting == "radius":
             continue
-        for pair in combinations([model for model in models if model in by_model], 2):
-            first, second = (by_model[model].patient_means() for model in pair)
-            differences = np.array([first[key] - second[key] for key in first if key in second])
-            if interval := mean_interval(differences):
-                comparison = Comparison(
-                    **cell._asdict(),
-                    model=pair[0],
-                    against=pair[1],
-                    difference=differences.mean(),
-                    low=interval[0],
-                    high=interval[1],
-                    patients=len(differences),
-                    p=paired_p(differences),
-                    p_holm=1.0,
-                    caveat=by_model[pair[0]].caveat or by_model[pair[1]].caveat,
-                )
-                families[cell.setting, cell.scans].append(comparison)
-    return [
-        comparison.model_copy(update={"p_holm": float(adjusted)})
-        for family in families.values()
-        for comparison, adjusted in zip(family, holm(np.array([c.p for c in family])), strict=True)
-    ]
+        for a, b in combinations([model for model in models if model in by_model], 2):
+            first, second = by_model[a].patient_means(), by_model[b].patient_means()
+            differences = {key: first[key] - second[key] for key in first if key in second}
+            if interval := mean_interval(np.array(list(differences.values()))):
+                caveat = by_model[a].caveat or by_model[b].caveat
+                yield _Pair(cell, (a, b), differences, interval, caveat)

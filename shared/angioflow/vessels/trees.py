@@ -64,7 +64,7 @@ def link_counts(parent: Array) -> Array:
 def tangents(parent: Array, points_mm: Floats) -> Floats:
     """Unit vectors that point out of the tree at its tips and roots."""
     following = np.minimum(np.arange(len(parent)) + 1, len(parent) - 1)
-    ways = points_mm - points_mm[np.where(parent < 0, following, parent)]
+    ways: Floats = points_mm - points_mm[np.where(parent < 0, following, parent)]
     ways[(link_counts(parent) == 0) | ~ways.any(axis=1)] = (0, 0, 1)
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
     return ways
@@ -83,7 +83,8 @@ def root_ranking(parent: Array, points_mm: Floats, depth_mm: Floats) -> Array:
     merit = np.log(depth_mm) - points_mm[:, 2] / _ROOT_HEIGHT_MM
     tree = np.cumsum(parent < 0)
     inner = link_counts(parent) > 1
-    return np.lexsort((-merit.round(4), inner, tree, -np.bincount(tree)[tree]))
+    ranking: Array = np.lexsort((-merit.round(4), inner, tree, -np.bincount(tree)[tree]))
+    return ranking
 
 
 def smoothed(parent: Array, values: Floats) -> Floats:

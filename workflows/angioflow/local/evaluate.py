@@ -117,7 +117,7 @@ def _legend(
     truth_set = find_label_set(labels) if labels else guess_truth_labels(cases)
     notes = []
     if not labels and truth_set == ARTERY_VEIN:
-        notes.append(f"The truth was read as {_meaning(truth_set)}; --labels says otherwise.")
+        notes.append(f"The truth was read as {_meaning(truth_set)}. If wrong, give --labels.")
     sets = {}
     for index, model in enumerate(models):
         if given:
@@ -126,7 +126,7 @@ def _legend(
         sets[model] = guess_prediction_labels(cases, model, truth_set)
         if sets[model] != truth_set:
             meaning = _meaning(sets[model])
-            notes.append(f"{model} was read as {meaning}; --prediction-labels says otherwise.")
+            notes.append(f"{model} was read as {meaning}. If wrong, give --prediction-labels.")
     return Legend(truth_set, sets, find_ignore_value(labels) if labels else None), notes
 
 
