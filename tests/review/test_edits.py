@@ -138,6 +138,15 @@ def test_of_overlapping_segments_the_new_one_wins(draft, tmp_path):
         )
 
 
+def test_an_edit_of_the_bare_labels_leaves_unsure_voxels_unsure(draft):
+    values = draft.values.copy()
+    values[SPECK] = values[29] = 0
+    back = take_back(draft, in_memory(Volume(values, draft.grid)))
+    assert np.array_equal(back.values, values)
+    assert np.array_equal(back.unsure, draft.unsure & (values == draft.values))
+    assert not take_back(draft, in_memory(Volume(values, draft.grid)), all_sure=True).unsure.any()
+
+
 def test_a_tilted_scan_keeps_its_voxels_when_a_viewer_squares_it(draft):
     skewed = draft.grid.index_to_lps.copy()
     skewed[1, 0] = 0.2
@@ -159,7 +168,8 @@ def test_an_implausible_file_needs_force(draft, spoil, cause):
     with pytest.raises(BadInputError, match=rf"edited.nii.gz: .*{cause}.*--force"):
         take_back(draft, in_memory(spoiled))
     assert np.array_equal(
-        take_back(draft, in_memory(spoiled), force=True).painted().voxels, spoiled.voxels
+        take_back(draft, in_memory(spoiled), all_sure=True, force=True).painted().voxels,
+        spoiled.voxels,
     )
 
 

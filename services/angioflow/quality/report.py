@@ -40,7 +40,7 @@ def write_study_report(
     verdict: Verdict,
     findings: Sequence[Finding],
 ) -> None:
-    """The three volumes lie in the reference frame's pose, on any grids."""
+    """The three volumes lie in the reference frame's pose; `unsure` on the grid of `labels`."""
     label_set = tracing.labels.label_set
     branches = branches_of(forests, label_set)
     projections, slices, measurements = label_sections(

@@ -1,12 +1,14 @@
 """Bring an edited file back onto a study's grid, and catch a file that is not what it seems."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.volume import SAME_PLACE_MM, Array, Grid, Mask, Volume, bounding_box
+from angioflow.records.dataset import ignore_value
 from angioflow.records.errors import BadInputError
 from angioflow.review.draft import Draft, spelling, value_type
 from angioflow.review.viewers import EditedFile, Layer
@@ -19,13 +21,25 @@ _NEARLY_ALL = 0.9
 
 
 def take_back(
-    draft: Draft, file: EditedFile, *, outside: Outside | None = None, force: bool = False
+    draft: Draft,
+    file: EditedFile,
+    *,
+    outside: Outside | None = None,
+    all_sure: bool = False,
+    force: bool = False,
 ) -> Draft:
-    """`outside` settles what a cropped file leaves out; `force` takes an implausible file."""
+    """`outside` settles what a cropped file leaves out; `force` takes an implausible file.
+
+    A file without one unsure voxel was most likely made from the bare labels. Unless `all_sure`,
+    the voxels that it leaves as they were stay unsure.
+    """
     try:
-        before = draft.painted().voxels
         grid = _with_lost_skew(file.layers[0].volume.grid, draft.grid)
         layers = [Volume(_as_values(layer, draft), grid) for layer in file.layers]
+        shows_unsure = all_sure or any(
+            ignore_value(draft.label_set) in one.voxels for one in layers
+        )
+        before = draft.painted().voxels if shows_unsure else draft.values
         after = _merged([resample_labels(layer, draft.grid).voxels for layer in layers], before)
         covered = resample_labels(Volume(np.ones(grid.shape, bool), grid), draft.grid).voxels
         left_out = (before != 0) & ~covered
@@ -36,7 +50,9 @@ def take_back(
     except BadInputError as error:
         error.source = file.path
         raise
-    return draft.repainted(after)
+    if shows_unsure:
+        return draft.repainted(after)
+    return replace(draft, values=after, unsure=draft.unsure & (after == before))
 
 
 def _with_lost_skew(saved: Grid, own: Grid) -> Grid:
@@ -90,8 +106,9 @@ def _merged(layers: list[Array], before: Array) -> Array:
 def _require_same_vessels(before: Array, after: Array, draft: Draft, *, named: bool) -> None:
     flat = np.flatnonzero((before != 0) | (after != 0))
     old, new = before.flat[flat], after.flat[flat]
-    smaller = min(int(np.count_nonzero(values)) for values in (old, new))
-    overlap = np.count_nonzero((old != 0) & (new != 0)) / max(smaller, 1)
+    # Unsure regions, such as the ends of the scan, can be large and alike in two studies.
+    was, now = ((values != 0) & (values != ignore_value(draft.label_set)) for values in (old, new))
+    overlap = int((was & now).sum()) / max(min(int(was.sum()), int(now.sum())), 1)
     fates = {value: Counter(new[old == value].tolist()) for value in draft.names}
     moved = {
         draft.names[value]: fate.most_common(1)[0][0]
@@ -103,7 +120,7 @@ def _require_same_vessels(before: Array, after: Array, draft: Draft, *, named: b
     ]
     if not new.any():
         cause = "It has no label inside this study's volume."
-    elif overlap < _MIN_OVERLAP and old.any():
+    elif overlap < _MIN_OVERLAP and was.any():
         cause = (
             f"Only {overlap:.0%} of its labels lie on this study's. "
             "It may be another study's, or saved without its geometry."

@@ -11,10 +11,11 @@ from angioflow.records.labels import LabelSet
 from angioflow.reporting.colours import colours_of
 from angioflow.reporting.page import Section, banner, table, write_page
 from angioflow.reporting.projections import projections
-from angioflow.reporting.slices import slice_figures
+from angioflow.reporting.slices import slice_figures, values_at
 from angioflow.vessels.graph import Branch, Forest
 from angioflow.vessels.voxels import VoxelSet, nonzero_voxels
 
+_TISSUE_HU = -500
 _OUTLINE_SWITCH = Markup(
     '<label class="wide"><input type="checkbox" id="outlines" checked> outlines</label>'
 )
@@ -52,17 +53,22 @@ def label_sections(
     unsure: Volume | None = None,
     study: str | None = None,
 ) -> list[Section]:
-    """Projections, slices and measurements. With a `study`, they tell how to correct it."""
+    """Projections, slices and measurements. With a `study`, they tell how to correct it.
+
+    `unsure` lies on the labels' grid, and needs an image in HU.
+    """
     labelled, values = nonzero_voxels(labels)
     voxels = {s.value: labelled[values == s.value] for s in label_set.structures}
-    doubted = VoxelSet.of(unsure) if unsure else None
+    doubted = _in_tissue(VoxelSet.of(unsure), image) if unsure else None
+    # Where unsure voxels hold vessels, those are what to look at.
+    focus = doubted and (doubted[doubted.within(labelled)] or doubted)
     slices = slice_figures(
         image,
         labels,
         unsure,
         colours_of(label_set),
         labelled_mm=labelled.grid.points_mm(labelled.zyx),
-        unsure_mm=doubted.grid.points_mm(doubted.zyx) if doubted else np.empty((0, 3)),
+        unsure_mm=focus.grid.points_mm(focus.zyx) if focus else np.empty((0, 3)),
     )
     command = study and f"angioflow review drop {study}"
     yellow = " Yellow is unsure, and left out of training and scoring." if doubted else ""
@@ -88,6 +94,11 @@ def label_sections(
             _measurements(voxels, label_set, branches),
         ),
     ]
+
+
+def _in_tissue(voxels: VoxelSet, image: Volume) -> VoxelSet:
+    """Air and padding at the ends of a scan may be unsure too, and would hide all else."""
+    return voxels[values_at(image, voxels.grid.points_mm(voxels.zyx)) > _TISSUE_HU]
 
 
 def _measurements(

@@ -12,6 +12,7 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
+from angioflow.imaging.ct import AIR_HU
 from angioflow.imaging.resample import resample, resample_labels
 from angioflow.imaging.volume import Array, Floats, Grid, Volume
 from angioflow.reporting.colours import UNSURE_COLOUR, Colour
@@ -20,7 +21,6 @@ from angioflow.reporting.page import figure, render
 _PIXELS = 600
 _MARGIN_MM = 20.0
 _UNSURE_ALPHA = 110
-_AIR = -1000
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def slice_figures(
         centre_mm = (low_mm + high_mm) / 2
         centre_mm[plane.normal] = position_mm
         grid = _plane_grid(plane, centre_mm, width_mm)
-        fill = _AIR if image.voxels.dtype.kind in "if" and image.voxels.itemsize > 1 else 0
+        fill = AIR_HU if image.voxels.dtype.kind in "if" and image.voxels.itemsize > 1 else 0
         values = resample(image, grid, fill=fill).voxels[0].astype(np.float32)
         grey = np.clip((values - black) * (255 / (white - black)), 0, 255).astype(np.uint8)
         overlay = _overlay(
@@ -87,6 +87,13 @@ def slice_figures(
     return figures
 
 
+def values_at(image: Volume, points_mm: Floats) -> Array:
+    """Of the nearest voxels."""
+    indices = np.rint(image.grid.indices_zyx(points_mm)).astype(int)
+    values: Array = image.voxels[tuple(np.clip(indices, 0, np.subtract(image.grid.shape, 1)).T)]
+    return values
+
+
 def _quantile_mm(positions_mm: Floats, share: float) -> float:
     return float(np.quantile(positions_mm[:: 1 + len(positions_mm) // 20_000], share))
 
@@ -98,9 +105,8 @@ def _fullest_mm(positions_mm: Floats) -> float:
 
 def _window(image: Volume, labelled_mm: Floats) -> tuple[float, float]:
     """Set by the vessels' brightness, so that it serves images that are not in HU too."""
-    indices = np.rint(image.grid.indices_zyx(labelled_mm[:: 1 + len(labelled_mm) // 5000]))
-    indices = np.clip(indices, 0, np.subtract(image.grid.shape, 1)).astype(int)
-    sample = image.voxels[tuple(indices.T)] if len(indices) else image.voxels[::4, ::4, ::4]
+    some_mm = labelled_mm[:: 1 + len(labelled_mm) // 5000]
+    sample = values_at(image, some_mm) if len(some_mm) else image.voxels[::4, ::4, ::4]
     bright = float(np.quantile(sample, 0.9))
     white = 1.25 * bright if bright > 0 else 500.0
     return -0.15 * white, white

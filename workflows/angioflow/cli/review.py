@@ -83,6 +83,7 @@ def import_(
     *,
     labels: Labels = None,
     outside: Literal["keep", "erase"] | None = None,
+    all_sure: bool = False,
     force: bool = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     author: Author = None,
@@ -96,13 +97,22 @@ def import_(
         A .seg.nrrd, or a label map in NIfTI, NRRD or MHA.
     outside
         What becomes of labels outside a cropped file, where the file does not tell.
+    all_sure
+        The file has no unsure voxel left because you decided every one.
     force
         Take a file that looks like another study's, renumbered, or half empty.
     """
     from angioflow.local.corrections import import_edited
 
     done = import_edited(
-        study, file, workspace, labels=labels, outside=outside, force=force, author=author
+        study,
+        file,
+        workspace,
+        labels=labels,
+        outside=outside,
+        all_sure=all_sure,
+        force=force,
+        author=author,
     )
     _show(done, as_json)
 

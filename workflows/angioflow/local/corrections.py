@@ -69,6 +69,7 @@ def import_edited(
     *,
     labels: Location | None = None,
     outside: Outside | None = None,
+    all_sure: bool = False,
     force: bool = False,
     author: str | None = None,
 ) -> Reviewed:
@@ -76,7 +77,8 @@ def import_edited(
 
     def edit(_: StudyFiles, draft: Draft) -> tuple[Draft, str]:
         edited = viewers.read_edited(Path(file))
-        return take_back(draft, edited, outside=outside, force=force), "imported an edited file"
+        taken = take_back(draft, edited, outside=outside, all_sure=all_sure, force=force)
+        return taken, "imported an edited file"
 
     return _correct(Desk(workspace, author), study, labels, edit)
 
@@ -168,6 +170,8 @@ def _correct(
         cause = "This changes no voxel, so nothing was stored. Was the edit saved, or made before?"
         raise BadInputError(cause, source=study)
     change += f"; {count:,} voxels changed ({count * after.grid.voxel_mm3 / 1000:.2f} ml)"
+    if unsure := int(after.unsure.sum()):
+        change += f", {unsure:,} still unsure"
     attempt = Attempt(workspace, layout.attempt_prefix(layout.study_subject(state.study), "review"))
     try:
         correction = files.keep(after.with_kinds_from(before), change, attempt)

@@ -7,12 +7,11 @@ import getpass
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 from angioflow.local.identity import Identity
+from angioflow.local.study_names import studies_called
 from angioflow.records.errors import BadInputError
 from angioflow.records.review import Acceptance, Correction, Decision, Undoing
-from angioflow.store import layout
 from angioflow.store.events import Event
 from angioflow.store.studies import StudyState, annotated_studies, review_log, standing, study_state
 from angioflow.store.workspace import Workspace
@@ -20,7 +19,6 @@ from angioflow.store.workspace import Workspace
 Location = str | PathLike[str]
 
 _WORST_FIRST = ("fail", "check", "pass")
-_SHORTEST_ID = len("s-0000")
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,7 @@ class Desk:
         return row.scan.shown_as if row else None
 
     def find(self, name: Location) -> StudyState:
-        studies, name = self.workspace.store.children(layout.STUDIES), str(name)
-        found = [s for s in studies if len(name) >= _SHORTEST_ID and s.startswith(name.lower())]
-        found = found or [study for study in studies if _is_called(self.source(study), name)]
+        found = studies_called(self.workspace, self._identity, str(name))
         states = [state for study in found if (state := study_state(self.workspace, study))]
         if len(states) == 1:
             return states[0]
@@ -96,14 +92,6 @@ class Desk:
             report=self.workspace.locate(state.report),
             change=change,
         )
-
-
-def _is_called(source: str | None, name: str) -> bool:
-    if source is None:
-        return False
-    path = Path(source)
-    short_names = (source, path.name, path.name.partition(".")[0])
-    return name in short_names or path.resolve() == Path(name).expanduser().resolve()
 
 
 def list_studies(workspace: Location) -> list[Reviewed]:

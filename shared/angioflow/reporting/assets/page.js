@@ -57,7 +57,7 @@ function splat(layers, camera) {
   const { size, scale, right, down, away } = camera, origin = camera.project([0, 0, 0]);
   const depths = new Float32Array(size * size).fill(Infinity), owners = new Uint16Array(size * size);
   layers.forEach(({ points, voxelMm }, owner) => {
-    const radius = Math.max(0.75 * voxelMm * scale, 0.8), reach = Math.floor(radius), ball = [];
+    const radius = 0.7 * voxelMm * scale + 0.72, reach = Math.floor(radius), ball = [];
     for (let y = -reach; y <= reach; y++) {
       for (let x = -reach; x <= reach; x++) {
         const height = radius ** 2 - x * x - y * y;
@@ -151,7 +151,8 @@ function nearestBranch(branches, point) {
 async function startProjections(root) {
   const { layers, branches, command } = JSON.parse(root.querySelector("script").textContent);
   for (const layer of layers) layer.points = await unpackPoints(layer);
-  const sphere = boundingSphere(layers), seen = new Map();
+  const labelled = layers.filter(({ kind }) => kind !== "unsure");
+  const sphere = boundingSphere(labelled.length ? labelled : layers), seen = new Map();
   const bySize = [...branches].sort((a, b) => b.lengthMm * b.radiusMm - a.lengthMm * a.radiusMm);
   const input = (name) => root.querySelector(`input[name=${name}]`);
   const output = root.querySelector("output"), hint = output.textContent;

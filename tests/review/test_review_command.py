@@ -1,0 +1,310 @@
+"""`angioflow review` on phantoms that went through the real `annotate`."""
+
+import csv
+import json
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.volume import bounding_box, transform_points
+from angioflow.local import corrections, review
+from angioflow.local.dataset import build_dataset
+from angioflow.pipelines.settings import load_settings
+from angioflow.records.errors import BadInputError, PassingFaultError
+from angioflow.review.stage import StudyFiles
+from angioflow.store import layout
+from angioflow.store.workspace import Workspace
+from angioflow.vessels.swc import read_swc
+from tests.phantoms import dice, simulate, stored_as, write_study
+
+GOOD = {"head_mm": 90, "spacing_mm": 1.1, "frames": 6, "motion": 3}
+SHAKEN = GOOD | {"seed": 1, "ruined_frame": 4}
+
+
+@pytest.fixture(scope="module")
+def annotated(cli, tmp_path_factory):
+    root = tmp_path_factory.mktemp("annotated")
+    write_study(root / "Jane Doe", **GOOD)
+    for frame in (root / "Jane Doe").glob("*.nii.gz"):
+        write_nifti(frame, stored_as(read_volume(frame)))
+    write_study(root / "shaken", **SHAKEN)
+    cli("annotate", root / "Jane Doe", root / "shaken", "-o", root / "workspace")
+    return root
+
+
+@pytest.fixture
+def workspace(annotated, tmp_path):
+    return shutil.copytree(annotated / "workspace", tmp_path / "workspace")
+
+
+def state_of(workspace, name="Jane Doe"):
+    return review.Desk(workspace).find(name)
+
+
+def voxels(path):
+    return read_volume(Path(path)).canonical().voxels
+
+
+def current(workspace, name="Jane Doe"):
+    return voxels(workspace / state_of(workspace, name).labels.labels.key)
+
+
+def a_branch(workspace, name="Jane Doe"):
+    """A long artery branch that has a parent and children."""
+    forest = read_swc(workspace / state_of(workspace, name).annotation.tracing.swc["artery"].key)
+    inner = [b for b in forest.branches if b.parent and 2 < len(forest.beyond(b.number)) < 9]
+    return max(inner, key=lambda branch: branch.length_mm)
+
+
+def rewrite_annotation(workspace, change):
+    store, state = Workspace.open(workspace), state_of(workspace)
+    store.write(
+        layout.latest_key(layout.study_subject(state.study), "quality"), change(state.annotation)
+    )
+
+
+def test_the_list_is_worst_first_and_accepted_last(cli, workspace):
+    rows = cli("review", "-o", workspace, "--json").rows
+    assert [(Path(r["source"]).name, r["verdict"]) for r in rows] == [
+        ("shaken", "check"),
+        ("Jane Doe", "pass"),
+    ]
+    assert rows[0]["reasons"][0] in Path(rows[0]["report"]).read_text().replace("&#39;", "'")
+    cli("review", "accept", rows[0]["study"][:6], "-o", workspace)
+    assert [(s.verdict, s.accepted) for s in review.list_studies(workspace)] == [
+        ("pass", False),
+        ("check", True),
+    ]
+    assert (
+        "No annotated study" in cli("review", "accept", "nobody", "-o", workspace, expect=2).stderr
+    )
+
+
+def test_a_correction_has_an_author_outlives_a_rerun_and_can_be_undone(cli, annotated, workspace):
+    automatic, branch, start = current(workspace), a_branch(workspace), datetime.now(UTC)
+    (row,) = cli(
+        "review",
+        "drop",
+        annotated / "Jane Doe",
+        branch.number,
+        "--author",
+        "Zoë",
+        "-o",
+        workspace,
+        "--json",
+    ).rows
+    corrected = read_volume(Path(row["labels"]))
+    middle = np.rint(corrected.grid.indices_zyx(branch.points_mm[len(branch.points_mm) // 2]))
+    assert not corrected.voxels[tuple(middle.astype(int))]
+    assert 0.6 < dice(current(workspace) == 1, automatic == 1) < 1
+    assert np.array_equal(current(workspace) == 2, automatic == 2)
+    assert f"dropped branch {branch.number} and" in Path(row["report"]).read_text()
+
+    traced = state_of(workspace).annotation.tracing
+    (settings := workspace.parent / "settings.yaml").write_text("tracing: {min_length_mm: 30}")
+    cli("annotate", annotated / "Jane Doe", "--settings", settings, "-o", workspace)
+    assert state_of(workspace).annotation.tracing != traced
+    assert np.array_equal(current(workspace), voxels(row["labels"]))
+    cli("review", "undo", "Jane Doe", "-o", workspace)
+    assert state_of(workspace).labels.kind == "automatic"
+    first, _ = cli("review", "history", "Jane Doe", "-o", workspace, "--json").rows
+    assert (first["author"], first["undone"], first["labels"]) == ("Zoë", True, row["labels"])
+    assert (
+        start.replace(microsecond=0) <= datetime.fromisoformat(first["time"]) <= datetime.now(UTC)
+    )
+    assert "no correction" in cli("review", "undo", "Jane Doe", "-o", workspace, expect=2).stderr
+
+
+def test_an_acceptance_holds_only_for_the_labels_that_were_seen(workspace):
+    review.accept(["Jane Doe"], workspace)
+    assert not corrections.drop("Jane Doe", [a_branch(workspace).number], workspace).accepted
+    assert review.undo("Jane Doe", workspace).accepted
+    other = state_of(workspace, "shaken").annotation.tracing
+    rewrite_annotation(workspace, lambda a: a.model_copy(update={"tracing": other}))
+    assert not state_of(workspace).accepted
+
+
+def test_failed_labels_are_accepted_only_once_corrected(workspace):
+    rewrite_annotation(workspace, lambda a: a.model_copy(update={"verdict": "fail"}))
+    with pytest.raises(BadInputError, match="Correct them first"):
+        review.accept(["shaken", "Jane Doe"], workspace)
+    assert not state_of(workspace, "shaken").accepted
+    corrections.drop("Jane Doe", [a_branch(workspace).number], workspace)
+    assert review.accept(["Jane Doe"], workspace)[0].accepted
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_a_correction_stays_on_its_frame_when_frames_are_renumbered(workspace, kept):
+    corrections.drop("Jane Doe", [a_branch(workspace).number], workspace)
+    before = state_of(workspace)
+    later = slice(1 if kept else before.labels.frame + 1, None)
+
+    def without_first_frames(annotation):
+        ingest, registration = annotation.ingest, annotation.registration
+        return annotation.model_copy(
+            update={
+                "ingest": ingest.model_copy(
+                    update={"frames": ingest.frames[later], "split": "test"}
+                ),
+                "registration": registration.model_copy(
+                    update={"poses": registration.poses[later]}
+                ),
+            }
+        )
+
+    rewrite_annotation(workspace, without_first_frames)
+    after = state_of(workspace)
+    assert (after.labels.labels, after.labels.frame) == (
+        before.labels.labels,
+        before.labels.frame - kept,
+    )
+    assert (
+        after.annotation.ingest.frames[after.labels.frame]
+        == before.annotation.ingest.frames[before.labels.frame]
+    )
+    assert after.annotation.ingest.split == "test"
+
+
+def test_two_corrections_at_once_do_not_lose_one(workspace, monkeypatch):
+    keep, number = StudyFiles.keep, a_branch(workspace).number
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        corrections.relabel("Jane Doe", [number], "vein", workspace)
+        return keep(*arguments)
+
+    monkeypatch.setattr(StudyFiles, "keep", overtaken)
+    with pytest.raises(PassingFaultError, match="meanwhile"):
+        corrections.drop("Jane Doe", [number], workspace)
+    assert (
+        len(review.history("Jane Doe", workspace))
+        == len(list(workspace.glob("studies/*/review/*")))
+        == 1
+    )
+
+
+def test_datasets_prefer_a_correction_and_can_keep_to_accepted_studies(workspace):
+    automatic, number = current(workspace, "shaken"), a_branch(workspace, "shaken").number
+    corrections.relabel("shaken", [number], "SSS", workspace, labels="topbrain")
+    study, other = review.accept(["shaken"], workspace)[0].study, state_of(workspace).study
+    dataset = build_dataset(workspace, load_settings(None, {"dataset.accepted_only": True}))
+    assert dataset.left_out == {other: "not accepted"}
+    target = voxels(next(Path(dataset.folder).glob(f"labelsT?/{study}*")))
+    renamed = current(workspace, "shaken") == 40
+    assert set(automatic[renamed]) == {1}
+    assert np.array_equal(target[target != 3], np.where(renamed, 2, automatic)[target != 3])
+    assert (target[renamed] == 2).mean() > 0.9
+
+
+def test_the_way_through_a_viewer(cli, workspace, tmp_path):
+    export = ["review", "export", "Jane Doe", "--to", tmp_path / "edit", "-o", workspace, "--json"]
+    (files,) = cli(*export).rows
+    painted = read_volume(Path(files["slicer"]))
+    for image, value in zip(files["images"], (1, 2), strict=True):
+        scan = read_volume(Path(image))
+        assert scan.grid.matches(painted.grid)
+        assert np.median(scan.voxels[painted.voxels == value]) > 150
+    with pytest.raises(BadInputError, match="changes no voxel"):
+        corrections.import_edited("Jane Doe", files["slicer"], workspace)
+    with pytest.raises(BadInputError, match="another study's"):
+        corrections.import_edited("shaken", files["slicer"], workspace)
+
+    painted.voxels[40:45][painted.voxels[40:45] != 0] = 2
+    saved = stored_as(painted.cropped(bounding_box(painted.voxels)), (1, 2, 0))
+    write_nifti(tmp_path / "edit/Jane Doe.nii.gz", saved)
+    (row,) = cli(
+        "review", "import", "Jane Doe", tmp_path / "edit/Jane Doe.nii.gz", "-o", workspace, "--json"
+    ).rows
+    back = read_volume(Path(row["labels"]))
+    assert back.grid.matches(painted.grid)
+    sure = painted.voxels != 3
+    assert np.array_equal(back.voxels[sure], painted.voxels[sure])
+    assert not any(b"Jane" in path.read_bytes() for path in workspace.rglob("*.json"))
+    assert "nothing in it will be replaced" in cli(*export, expect=2).stderr
+    assert (tmp_path / "edit/Jane Doe.nii.gz").exists()
+
+
+def test_named_truth_goes_out_ready_for_evaluate(cli, workspace, tmp_path):
+    with pytest.raises(BadInputError, match="no truth"):
+        corrections.export_truth([], workspace, tmp_path / "truth")
+    automatic, number = current(workspace), a_branch(workspace).number
+    cli(
+        "review",
+        "relabel",
+        "Jane Doe",
+        number,
+        "--as",
+        "l-m1",
+        "--labels",
+        "dynavessel",
+        "-o",
+        workspace,
+    )
+    corrections.relabel("Jane Doe", [number + 1], "L-M2+", workspace)
+    (out,) = cli("review", "truth", "--to", tmp_path / "truth", "-o", workspace, "--json").rows
+
+    values = json.loads(Path(out["labels"]).read_text())["labels"]
+    images = sorted(Path(out["images"]).iterdir())
+    truth = voxels(Path(out["truth"]) / images[-1].name)
+    scored = truth != values["ignore"]
+    arteries = np.isin(truth, [values[name] for name in ("L-M1", "L-M2+", "artery")])
+    assert np.array_equal(arteries[scored], automatic[scored] == 1)
+    assert len(images) == GOOD["frames"]
+    assert all(
+        dice(*(scored & (voxels(i) > 700) for i in (images[0], image))) > 0.9 for image in images
+    )
+
+    (tmp_path / "predicted").mkdir()
+    for image in images:
+        shutil.copy(
+            workspace / state_of(workspace).labels.labels.key, tmp_path / "predicted" / image.name
+        )
+    options = [
+        word for name in ("labels", "images", "manifest") for word in (f"--{name}", out[name])
+    ]
+    scores = cli(
+        "evaluate",
+        tmp_path / "predicted",
+        out["truth"],
+        *options,
+        "-o",
+        tmp_path / "scores",
+        "--json",
+    )
+    rows = csv.DictReader(Path(scores.rows[-1]["table"]).read_text().splitlines())
+    named = [r for r in rows if (r["structure"], r["metric"]) == ("L-M2+", "dice")]
+    assert [float(row["value"]) for row in named] == [1.0] * len(images)
+
+
+def test_supplied_truth_on_another_frame_is_corrected_in_its_own_pose(
+    cli, annotated, workspace, tmp_path
+):
+    truth = simulate(**SHAKEN).labels(5)
+    write_nifti(tmp_path / "truth.nii.gz", truth)
+    (tmp_path / "cohort.csv").write_text(
+        f"study,patient,truth,truth_frame\n{annotated / 'shaken'},a,truth.nii.gz,5\n"
+    )
+    cli("annotate", tmp_path / "cohort.csv", "-o", workspace)
+    state = state_of(workspace, "shaken")
+    assert (state.labels.kind, state.labels.frame) == ("supplied", 5)
+    moved = simulate(**SHAKEN).transform(state.annotation.registration.reference_frame, 5)
+    # The branch that the motion takes farthest off itself would be missed in the wrong pose.
+    forest = read_swc(workspace / state.annotation.tracing.swc["artery"].key)
+    branch = max(
+        (b for b in forest.branches if b.length_mm > 10),
+        key=lambda b: cdist(b.points_mm, transform_points(moved, b.points_mm)).min(),
+    )
+    corrections.drop("shaken", [branch.number], workspace, only=True)
+    gone = current(workspace, "shaken") != truth.voxels
+
+    def share_gone(points_mm):
+        return gone[tuple(np.rint(truth.grid.indices_zyx(points_mm[2:-2])).astype(int).T)].mean()
+
+    assert share_gone(transform_points(moved, branch.points_mm)) > 0.8
+    assert share_gone(branch.points_mm) < 0.5
