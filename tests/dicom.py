@@ -59,7 +59,7 @@ def with_pixels(dataset, stored):
     return dataset
 
 
-def classic(hu, *, volume=0, positions_mm=None, intercept=-1100, **tags):
+def classic(hu, /, *, volume=0, positions_mm=None, intercept=-1100, **tags):
     """One file a slice. A tag's value may be a function of the slice's index."""
     slices = []
     for z, plane in enumerate(hu):
@@ -113,6 +113,20 @@ def enhanced(volumes, times_s, **tags):
     ]
     stored = np.concatenate([hu[::-1] for hu in volumes]) + 1100
     return with_pixels(dataset, stored.astype(np.uint16))
+
+
+def placed(volume, /, **tags):
+    """`classic` for a volume on an axial grid of its own."""
+    volume = volume.canonical()
+    gap_mm, *spacing_mm = volume.grid.spacing_zyx_mm.round(6)
+    return classic(
+        volume.voxels,
+        positions_mm=volume.grid.points_mm(np.outer(range(len(volume.voxels)), (1, 0, 0))),
+        intercept=0,
+        PixelSpacing=spacing_mm,
+        SliceThickness=gap_mm,
+        **tags,
+    )
 
 
 def write(folder, datasets):

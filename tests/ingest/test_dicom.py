@@ -31,7 +31,7 @@ from tests.dicom import (
     with_pixels,
     write,
 )
-from tests.ingest.heads import SHAPE_ZYX, head
+from tests.ingest.heads import SHAPE_ZYX, head, save_study
 
 TIMES_S = [0, 2, 4.5, 9]  # The clock passes midnight after 3 s.
 GRID = Grid.axial(SHAPE_ZYX, (GAP_MM, *SPACING_YX_MM), ORIGIN_MM)
@@ -93,6 +93,25 @@ def test_a_counter_gives_the_order_where_no_clock_does(tmp_path, taken, tag):
     result = taken(tmp_path / "in")
     assert_exact(result)
     assert not result.times_measured
+
+
+def test_a_table_that_stops_a_little_apart_still_gives_time_points(tmp_path, taken):
+    def tags(n, time_s):
+        positions_mm = [(0, 0, z * GAP_MM + 0.2 * n) for z in range(6)]
+        return {"AcquisitionTime": clock(time_s), "positions_mm": positions_mm}
+
+    write(tmp_path / "in", series_of(tags))
+    assert taken(tmp_path / "in").times_s == TIMES_S
+
+
+def test_interleaved_passes_are_one_volume(tmp_path, taken):
+    write(tmp_path / "in", classic(head(), AcquisitionNumber=lambda z: z % 2))
+    assert_exact(taken(tmp_path / "in"), 1)
+
+
+def test_nifti_within_an_archive_is_pointed_out(tmp_path, refused):
+    archive = shutil.make_archive(tmp_path / "in", "zip", save_study(tmp_path / "in"))
+    assert "unpack it first" in refused(archive)
 
 
 def test_instance_numbers_alone_give_no_order(tmp_path, refused):

@@ -146,6 +146,7 @@ def flip_a_bit(path):
         (lambda path: save(path, np.abs(head())), "not CT in Hounsfield"),
         (lambda path: save(path, head() + 1024), "not CT in Hounsfield"),
         (lambda path: save(path, head() + 1024 + 5 * (head(9) - head(8))), "not CT in Hounsfield"),
+        (lambda path: save(path, 6 * (head(1) - head(0))), "not CT in Hounsfield"),
         (lambda path: save(path, head() / 500), "not CT in Hounsfield"),
         (lambda path: shutil.copy(path.with_name("t0.nii.gz"), path), "a copy"),
         (lambda path: path.with_name("t1.json").unlink(), "has none"),

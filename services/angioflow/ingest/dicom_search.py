@@ -26,6 +26,7 @@ from angioflow.records.errors import BadInputError
 from angioflow.stage.progress import report_progress
 
 MIN_SLICES = 3
+_NOT_IN_ARCHIVES = (".nii", ".nii.gz", ".zip")
 
 
 def search_dicom(files: Sequence[Path], wanted: Wanted, series: Sequence[str] = ()) -> Found:
@@ -74,6 +75,8 @@ def _read_headers(files: Sequence[Path], found: Found) -> tuple[list[Plane | Unu
             except BadInputError as error:
                 found.refuse(error, path)
                 continue
+            if any((file.member or "").lower().endswith(_NOT_IN_ARCHIVES) for file, _ in members):
+                found.left_out.append(f"the NIfTI files or archives within {path}: unpack it first")
             for file, revision in members:
                 try:
                     with opener.reading(file) as stream:

@@ -68,8 +68,8 @@ def split_series(planes: Sequence[Plane]) -> list[Stack]:
     positions = _by_position(planes)
     for key in keys:
         groups = grouped(planes, key)
-        # Where no position repeats, interleaved passes are one volume, not several.
-        if len(positions) < len(planes) and _are_volumes(groups):
+        # Where no position repeats, passes that fill each other's gaps are one volume.
+        if _are_volumes(groups) and (len(positions) < len(planes) or _is_gapless(groups[0])):
             return [Stack(group) for group in groups]
     return _ranked(planes, positions)
 
@@ -130,7 +130,11 @@ def _are_volumes(groups: list[list[Plane]]) -> bool:
     shared_mm = min(g[-1].depth_mm for g in groups) - max(g[0].depth_mm for g in groups)
     whole_mm = max(g[-1].depth_mm for g in groups) - min(g[0].depth_mm for g in groups)
     distinct = (len(_by_position(group)) == len(group) for group in groups)
-    return shared_mm > _MIN_OVERLAP * whole_mm and all(distinct)
+    return len(groups) > 1 and shared_mm > _MIN_OVERLAP * whole_mm and all(distinct)
+
+
+def _is_gapless(planes: list[Plane]) -> bool:
+    return median(Stack(planes).gaps_mm) <= planes[0].thickness_mm + SAME_POSITION_MM
 
 
 def _ranked(planes: Sequence[Plane], positions: list[list[int]]) -> list[Stack]:

@@ -9,6 +9,7 @@ _AIR_HU = (-1100, -850)
 _SOFT_TISSUE_HU = (10, 100)
 # Stored values whose intercept was lost: their air looks like brain.
 _TISSUE_WITHOUT_INTERCEPT = (1010, 1124)
+_MIN_MEDIAN_HU = 8
 _MIN_SHARE = 0.002
 _SAMPLES = 200_000
 
@@ -16,14 +17,16 @@ _SAMPLES = 200_000
 def require_hounsfield(voxels: Array, source: str) -> None:
     """A head shows soft tissue and air. A crop may lack air, but still reaches below water."""
     step = max(round((voxels.size / _SAMPLES) ** (1 / 3)), 1)
-    sample = voxels[::step, ::step, ::step].ravel()
+    sample = voxels[::step, ::step, ::step].ravel().astype(np.float32)
     air, tissue, raised_tissue = (
         np.mean((sample >= low) & (sample <= high))
         for low, high in (_AIR_HU, _SOFT_TISSUE_HU, _TISSUE_WITHOUT_INTERCEPT)
     )
     low, high = sample.min(), sample.max()
     is_crop = low < -20 and tissue > 0.25 and raised_tissue < 0.03
-    if tissue < _MIN_SHARE or (air < _MIN_SHARE and not is_crop):
+    # A subtraction has noise where a head has tissue, but around zero.
+    has_tissue = tissue >= _MIN_SHARE and np.median(sample[abs(sample) < 200]) > _MIN_MEDIAN_HU
+    if not has_tissue or (air < _MIN_SHARE and not is_crop):
         raise BadInputError(
             f"It is not CT in Hounsfield units (HU): its values run from {low:g} to {high:g}, "
             "where a head has air near -1000 and brain near 35. Is it an MRI, a label map, a "

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.ingest.request import INGEST, StudySource
-from angioflow.local.executor import Failure, execute, plan_run
+from angioflow.local.executor import Failure, plan_run, results_of
 from angioflow.local.sources import find_studies
 from angioflow.pipelines.annotate import INGEST_ONLY
+from angioflow.pipelines.run import Run
 from angioflow.pipelines.settings import Settings
 from angioflow.store.workspace import Workspace
 
@@ -34,25 +35,19 @@ def ingest(
     """A bad study is set aside, and the others go on."""
     space = Workspace.open(workspace)
     studies, failures = find_studies(space, sources, single=single, either=True)
-    for failure in failures:
-        on_result(failure)
     run = plan_run(space, INGEST_ONLY, Settings(), studies)
-    results: list[Ingested] = []
+    return results_of(run, INGEST_ONLY, _ingested, failures, on_result)
 
-    def on_study(source: StudySource, failure: Failure | None) -> None:
-        if failure is None:
-            record = run.record(INGEST, source.study)
-            ingested = Ingested(
-                source=source.shown_as,
-                study=record.study,
-                patient=record.patient,
-                frames=[space.locate(frame.image) for frame in record.frames],
-                times_s=[frame.time_s for frame in record.frames],
-                times_measured=record.times_measured,
-                subtracted=[space.locate(f.subtracted) for f in record.frames if f.subtracted],
-                notes=source.notes,
-            )
-            results.append(ingested)
-        on_result(failure or results[-1])
 
-    return results, failures + execute(run, INGEST_ONLY, on_study)
+def _ingested(run: Run, source: StudySource) -> Ingested:
+    record, locate = run.record(INGEST, source.study), run.workspace.locate
+    return Ingested(
+        source=source.shown_as,
+        study=record.study,
+        patient=record.patient,
+        frames=[locate(frame.image) for frame in record.frames],
+        times_s=[frame.time_s for frame in record.frames],
+        times_measured=record.times_measured,
+        subtracted=[locate(frame.subtracted) for frame in record.frames if frame.subtracted],
+        notes=source.notes,
+    )
