@@ -181,6 +181,14 @@ def test_a_write_that_fails_is_a_passing_fault_and_leaves_nothing(tmp_path, work
     assert not [path for path in workspace.glob("studies/**/*") if path.is_file()]
 
 
+def test_the_table_can_lie_apart_from_the_key(tmp_path, taken, monkeypatch):
+    monkeypatch.setenv("ANGIOFLOW_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("ANGIOFLOW_PRIVATE", str(tmp_path / "private"))
+    study = taken(save_study(tmp_path / "in")).study
+    assert list(tmp_path.glob(f"private/tables/*/studies/{study}.json"))
+    assert [path.name for path in (tmp_path / "home").iterdir()] == ["key"]
+
+
 def test_a_workspace_refuses_another_key(tmp_path, cli, workspace, monkeypatch):
     (row,) = cli("ingest", save_study(tmp_path / "in"), "-o", workspace, "--json").rows
     monkeypatch.setenv("ANGIOFLOW_HOME", str(tmp_path / "another"))

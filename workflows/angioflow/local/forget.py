@@ -8,7 +8,7 @@ from angioflow.dataset_builder.definitions import import_key
 from angioflow.dataset_builder.request import CASE_IMPORT, ImportedDataset
 from angioflow.ingest.request import INGEST
 from angioflow.local.identity import Identity
-from angioflow.local.search import INBOX, SEARCHES
+from angioflow.local.search import SEARCHES
 from angioflow.local.study_names import studies_called
 from angioflow.records.errors import BadInputError
 from angioflow.store import layout, models
@@ -49,13 +49,11 @@ def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False)
         _erase_copies(space, meant, studies)
         # Searches list every file that they saw, and are cheap to make again.
         identity.private.store.delete(SEARCHES)
-        identity.private.store.delete(f"{INBOX}/{meant}")
+        identity.downloads.delete(meant)
         # What tells whose a study is goes last, so that an interrupted run can be finished.
         for study in studies:
             if study in rows:
-                identity.private.store.delete(
-                    f"{INBOX}/{identity.patient_id(rows[study].scan.person)}"
-                )
+                identity.downloads.delete(identity.patient_id(rows[study].scan.person))
             subject = layout.study_subject(study)
             for stage in sorted(space.store.children(subject), key=_OWNING_STAGES.__contains__):
                 space.store.delete(f"{subject}/{stage}")
@@ -75,7 +73,7 @@ def _owners(space: Workspace) -> dict[str, str]:
 
 def _patient(space: Workspace, identity: Identity, name: str, owners: dict[str, str]) -> str:
     known = {*owners.values(), *(p for model in models.all_models(space) for p in model.patients)}
-    known.update(identity.private.store.children(INBOX))
+    known.update(identity.downloads.children(""))
     meant = known & {name.lower(), identity.patient_id(name)}
     meant |= {owners[study] for study in studies_called(space, identity, name) if study in owners}
     if len(meant) != 1:

@@ -14,6 +14,7 @@ from angioflow.ingest.scan import Scan
 from angioflow.records.base import Model
 from angioflow.records.errors import BadInputError
 from angioflow.store.folder import FolderStore
+from angioflow.store.locations import open_store
 from angioflow.store.workspace import Workspace
 
 KEY_CHECK = "identity.json"
@@ -50,6 +51,8 @@ class Identity:
     _key: bytes
     private: Workspace
     """What the user keeps for one workspace: the table, and searches of their files."""
+    downloads: FolderStore
+    """What DICOMweb queries fetched, by patient id."""
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Identity":
@@ -74,9 +77,11 @@ class Identity:
         if known is None:
             known = KeyCheck(check=check, table=secrets.token_hex(8))
             workspace.write(KEY_CHECK, known)
-        tables = home() / "tables"
-        tables.mkdir(mode=0o700, exist_ok=True)
-        return cls(key, Workspace(FolderStore(tables / known.table)))
+        # In a pod, the key's folder is a read-only Secret and the table lies elsewhere.
+        if not (private := os.environ.get("ANGIOFLOW_PRIVATE", "").rstrip("/")):
+            (home() / "tables").mkdir(mode=0o700, exist_ok=True)
+        table = open_store(f"{private or home()}/tables/{known.table}")
+        return cls(key, Workspace(table), FolderStore(home() / "tables" / known.table / "inbox"))
 
     def digest(self, *material: object) -> str:
         return hmac.new(self._key, json.dumps(material, default=str).encode(), "sha256").hexdigest()

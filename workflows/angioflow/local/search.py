@@ -15,7 +15,6 @@ from angioflow.store.folder import FolderStore
 from angioflow.store.workspace import MARKER_KEY
 
 SEARCHES = "searches"
-INBOX = "inbox"
 _VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
 _NEVER_DICOM = (".json", ".csv", ".txt", ".md", ".log", ".tfm", ".html", ".pdf", ".png", ".jpg")
 
@@ -66,8 +65,7 @@ class Search:
         from angioflow.ingest.dicom_download import download
 
         def inbox_of(person: str) -> FolderStore:
-            key = f"{INBOX}/{self.identity.patient_id(person)}"
-            return FolderStore(Path(self.identity.private.store.locate(key)))
+            return FolderStore(self.identity.downloads.root / self.identity.patient_id(person))
 
         found = Found()
         for address, files in download(url, inbox_of):
