@@ -155,7 +155,7 @@ def test_a_manifest_as_a_spreadsheet_saves_it_pairs_the_same_files(tmp_path):
     clean = evaluate(
         tmp_path / "good", tmp_path / "truth", tmp_path / "out", manifest=tmp_path / "manifest.csv"
     )
-    lines = ["Test set", "", "Patient;Model;Prediction;Truth"]
+    lines = ["Test set", "", "Patient ID;Model;Prediction;Truth"]
     for row in read_rows(tmp_path / "manifest.csv"):
         patient = row["patient"].lower() if "venous" in row["case"] else row["patient"]
         lines += [f"{patient};good;good\\{row['case']}.nii.gz;truth\\{row['truth']}", ";;;"]
@@ -175,6 +175,14 @@ def test_a_manifest_leaves_nothing_out_in_silence(tmp_path):
     causes = {each.case: each.error.cause for each in done.findings.left_out}
     assert causes.keys() == {"p0_early", "ghost", "stray"}
     assert "more than one patient" in causes["p0_early"]
+
+
+def test_a_missing_prediction_is_never_replaced_by_the_truth_beside_the_manifest(tmp_path):
+    save(tmp_path / "t/a.nii", labels())
+    save(tmp_path / "p/b.nii", labels())
+    (tmp_path / "t/list.csv").write_text("prediction,truth\na.nii,a.nii")
+    with pytest.raises(BadInputError, match=r"names a\.nii, and there is no such file in"):
+        evaluate(tmp_path / "p", tmp_path / "t", tmp_path / "out", manifest=tmp_path / "t/list.csv")
 
 
 def test_models_are_named_by_what_tells_them_apart(tmp_path):

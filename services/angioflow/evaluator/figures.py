@@ -96,7 +96,7 @@ def scatter_plot(
     points: Sequence[tuple[float, Dot]], x_label: str, y_label: str, *, share: bool
 ) -> Markup:
     left, right, top, bottom = 60, _WIDTH - 20, 10, 210
-    x_marks = round_ticks([0, *(x for x, _ in points)])
+    x_marks = round_ticks([0, *(1.1 * x for x, _ in points)])
     y_axis = _Axis([dot.value for _, dot in points], bottom, top, share=share)
     zero = scaled(0, x_marks, left, right)
     parts = [Markup('<path class="mark" d="M{} {}V{}"/>').format(zero, top, bottom)]

@@ -14,6 +14,12 @@ from angioflow.records.tables import Row, read_table
 
 MAX_CASES = 20_000
 _COLUMNS = ("case", "patient", "model", "prediction", "truth", "image", "unsure", "truth_kind")
+_SYNONYMS = {
+    "case_id": "case",
+    "subject": "patient",
+    "subject_id": "patient",
+    "patient_id": "patient",
+}
 # nnU-Net names an image after its case and its channel.
 _FIRST_CHANNEL = "_0000"
 _ONLY_MODEL = "prediction"
@@ -90,7 +96,11 @@ def pair_files(sources: Sources, manifest: Path | None) -> tuple[list[Case], lis
 class _Pairing:
     def __init__(self, sources: Sources, manifest: Path | None) -> None:
         self._manifest, self._kind = manifest, sources.truth_kind
-        self._rows = read_table(manifest, optional=_COLUMNS) if manifest else []
+        rows = read_table(manifest, optional=(*_COLUMNS, *_SYNONYMS)) if manifest else []
+        self._rows = [
+            Row(row.line, {new: row[old] for old, new in _SYNONYMS.items() if row[old]} | row.cells)
+            for row in rows
+        ]
         _require_few(len(self._rows), manifest)
         self._predictions = {m: _Files(p, "prediction") for m, p in sources.predictions.items()}
         given = {"truth": sources.truth, "image": sources.images, "unsure": sources.unsure}
@@ -193,11 +203,15 @@ class _Pairing:
             return files.find(case) if files else None
         starts = [files.path] if files and not files.single else []
         paths = [start / _typed_path(cell) for start in (*starts, self._manifest.parent)]
-        if found := next((path for path in paths if path.is_file()), None):
-            return found.resolve()
+        for path in paths:
+            # A file of that name elsewhere may be the truth, or another model's prediction.
+            inside = all(path.parent.resolve().is_relative_to(s.resolve()) for s in starts)
+            if inside and path.is_file():
+                return path.resolve()
         if files and cell.casefold() in files.by_case:
             return files.find(cell)
-        cause = f"Case {case} names {cell}, and there is no such file."
+        where = f" in {starts[0]}" if starts else ""
+        cause = f"Case {case} names {cell}, and there is no such file{where}."
         raise BadInputError(cause, source=self._manifest, code="unreadable")
 
 
