@@ -107,8 +107,9 @@ def test_a_correction_has_an_author_outlives_a_rerun_and_can_be_undone(cli, anno
     assert f"dropped branch {branch.number} and" in Path(row["report"]).read_text()
 
     traced = state_of(workspace).annotation.tracing
-    (settings := workspace.parent / "settings.yaml").write_text("tracing: {min_length_mm: 30}")
-    cli("annotate", annotated / "Jane Doe", "--settings", settings, "-o", workspace)
+    cli(
+        "annotate", annotated / "Jane Doe", "--recipe", "paper", "--engine", "fast", "-o", workspace
+    )
     assert state_of(workspace).annotation.tracing != traced
     assert np.array_equal(current(workspace), voxels(row["labels"]))
     cli("review", "undo", "Jane Doe", "-o", workspace)
@@ -228,6 +229,16 @@ def test_the_way_through_a_viewer(cli, workspace, tmp_path):
     assert not any(b"Jane" in path.read_bytes() for path in workspace.rglob("*.json"))
     assert "nothing in it will be replaced" in cli(*export, expect=2).stderr
     assert (tmp_path / "edit/Jane Doe.nii.gz").exists()
+
+
+def test_an_older_export_does_not_silently_reverse_a_correction(workspace, tmp_path):
+    automatic = current(workspace)
+    old = corrections.export_for_viewers("Jane Doe", workspace, tmp_path / "edit").slicer
+    corrections.drop("Jane Doe", [a_branch(workspace).number], workspace)
+    with pytest.raises(BadInputError, match="reverses the study's last correction"):
+        corrections.import_edited("Jane Doe", old, workspace)
+    corrections.import_edited("Jane Doe", old, workspace, force=True)
+    assert dice(current(workspace) == 1, automatic == 1) > 0.99
 
 
 def test_named_truth_goes_out_ready_for_evaluate(cli, workspace, tmp_path):

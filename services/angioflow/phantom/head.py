@@ -80,7 +80,7 @@ class Head:
             self._ellipsoid_mm(at, (0.02, -0.17, -0.26), (0.05, 0.06, 0.035), jitter=0),
             self._ellipsoid_mm(at, (-0.25, 0.06, -0.26), (0.02, 0.03, 0.03), jitter=9),
         )
-        skull = np.maximum(_union(np.maximum(outer_table, -cavity), *self._face_mm(at)), -air_cells)
+        skull = np.maximum(_union(outer_table, *self._face_mm(at)), -_union(cavity, air_cells))
         for x, y in self.canals_mm.tolist():
             canal = np.hypot(at[0] - x, at[1] - y) - _CANAL_RADIUS_MM
             skull = np.maximum(skull, -np.maximum(canal, at[2]))

@@ -78,12 +78,12 @@ def holder_hu(grid: Grid, head_mm: float) -> Floats:
     return shell
 
 
-def correlated_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    """Unit deviation. Neighbours within a slice are alike, as after filtered back-projection."""
-    white = rng.standard_normal((shape[0], shape[1] + 1, shape[2] + 1), np.float32)
-    rows = white[:, 1:] + 0.5 * white[:, :-1]
-    noise: Floats = (rows[..., 1:] + 0.5 * rows[..., :-1]) / 1.25
-    return noise
+def add_noise(hu: Floats, deviation_hu: float, rng: np.random.Generator) -> None:
+    """Neighbours within a slice are alike, as after filtered back-projection."""
+    for plane in hu:
+        white = rng.standard_normal((plane.shape[0] + 1, plane.shape[1] + 1), np.float32)
+        rows = white[1:] + 0.5 * white[:-1]
+        plane += deviation_hu * ((rows[:, 1:] + 0.5 * rows[:, :-1]) / 1.25)
 
 
 def add_streaks(

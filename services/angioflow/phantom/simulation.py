@@ -111,7 +111,7 @@ class Phantom:
                 hu, self.grid, centre_mm, rng, strength_hu=450, length_mm=11, thickness_mm=3
             )
         hu += scanner.holder_hu(self.grid, self.settings.head_mm)
-        hu += self.settings.noise_hu * scanner.correlated_noise(self.grid.shape, rng)
+        scanner.add_noise(hu, self.settings.noise_hu, rng)
         return np.minimum(hu, _HIGHEST_HU, out=hu)
 
     def _patient_hu(self, frame: int, pose: Floats, contrast: bool) -> Floats:

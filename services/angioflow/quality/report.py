@@ -40,7 +40,7 @@ def write_study_report(
     verdict: Verdict,
     findings: Sequence[Finding],
 ) -> None:
-    """The three volumes lie in the reference frame's pose; `unsure` on the grid of `labels`."""
+    """The three volumes lie on the reference frame's grid, in any orientation."""
     label_set = tracing.labels.label_set
     branches = branches_of(forests, label_set)
     projections, slices, measurements = label_sections(

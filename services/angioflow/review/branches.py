@@ -20,6 +20,10 @@ from angioflow.vessels.voxels import nonzero_voxels
 _REACH_VOXELS = 1.8
 
 
+def _reach_mm(draft: Draft) -> float:
+    return _REACH_VOXELS * float(draft.grid.spacing_zyx_mm.max())
+
+
 @dataclass(frozen=True, eq=False)
 class BranchMap:
     """The traced trees, and the branch of each traced voxel, in the pose of a draft."""
@@ -56,7 +60,8 @@ class BranchMap:
 
     def set_to(self, draft: Draft, numbers: Sequence[int], value: int) -> Draft:
         """0 drops the branches. A person has now decided, so they are no longer unsure."""
-        flat, its_branch = self._branch_of(draft, draft.values if value else draft.painted().voxels)
+        voxels = draft.values if value else draft.painted().voxels
+        flat, its_branch = self._branch_of(draft, self._only_near(numbers, draft, voxels))
         flat = flat[np.isin(its_branch, numbers)]
         values, unsure = draft.values.copy(), draft.unsure.copy()
         values.flat[flat], unsure.flat[flat] = value, False
@@ -75,11 +80,21 @@ class BranchMap:
                 values[branch.number] = values.get(branch.parent, 0)
         return [(branch, values.get(branch.number, 0)) for branch in branches]
 
+    def _only_near(self, numbers: Sequence[int], draft: Draft, voxels: Array) -> Array:
+        """Spares looking up the millions of unsure voxels at the ends of a scan."""
+        near = np.zeros(voxels.shape, voxels.dtype)
+        indices = draft.grid.indices_zyx(self.points_mm[np.isin(self.numbers, numbers)])
+        if len(indices):
+            margin = _reach_mm(draft) / draft.grid.spacing_zyx_mm + 1
+            ends = np.maximum([indices.min(axis=0) - margin, indices.max(axis=0) + margin], 0)
+            box = tuple(map(slice, *ends.astype(int)))
+            near[box] = voxels[box]
+        return near
+
     def _branch_of(self, draft: Draft, voxels: Array) -> tuple[Array, Array]:
         """The flat index of each voxel that is not 0, and its branch; 0 if it is far from any."""
         flat = np.flatnonzero(voxels != 0)
         points_mm = draft.grid.points_mm(np.stack(np.unravel_index(flat, voxels.shape), axis=1))
-        reach_mm = _REACH_VOXELS * draft.grid.spacing_zyx_mm.max()
         tree = KDTree(self.points_mm, balanced_tree=False)
-        _, nearest = tree.query(points_mm, distance_upper_bound=reach_mm)
+        _, nearest = tree.query(points_mm, distance_upper_bound=_reach_mm(draft))
         return flat, np.append(self.numbers, 0)[nearest]

@@ -11,8 +11,9 @@ import numpy as np
 from angioflow.imaging.ct import NO_DATA, read_ct
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import read_grid, write_nifti
-from angioflow.imaging.resample import resample, resample_labels
-from angioflow.imaging.volume import Floats, Volume
+from angioflow.imaging.resample import resample
+from angioflow.imaging.volume import Array, Floats, Volume
+from angioflow.records.base import Artifact
 from angioflow.records.labels import LabelVersion
 from angioflow.records.review import Correction
 from angioflow.reporting.page import banner, write_page
@@ -30,21 +31,21 @@ class StudyFiles:
     """Everything here lies on the grid of the frame that the study's current labels are on."""
 
     def __init__(self, workspace: Workspace, state: StudyState) -> None:
-        self._fetch, self._state = workspace.fetch, state
+        self._fetch, self.study = workspace.fetch, state.study
         self._annotation, self._version = state.annotation, state.labels
         self._grid = read_grid(
             self._fetch(state.annotation.ingest.frames[state.labels.frame].image)
         )
 
-    def draft(self) -> Draft:
-        version = self._version
-        values = resample_labels(read_volume(self._fetch(version.labels)), self._grid).voxels
-        unsure = np.zeros(values.shape, bool)
-        if version.unsure:
-            unsure = (
-                resample_labels(read_volume(self._fetch(version.unsure)), self._grid).voxels != 0
-            )
-        values = values.astype(value_type(version.label_set), copy=False)
+    def draft(self, version: LabelVersion | None = None) -> Draft:
+        """Of the current labels, or of another version on the same frame."""
+        version = version or self._version
+
+        def read(artifact: Artifact) -> Array:
+            return read_volume(self._fetch(artifact)).oriented_like(self._grid).voxels
+
+        values = read(version.labels).astype(value_type(version.label_set), copy=False)
+        unsure = read(version.unsure) != 0 if version.unsure else np.zeros(values.shape, bool)
         return Draft(values, unsure, self._grid, version.label_set)
 
     @cached_property
@@ -71,18 +72,17 @@ class StudyFiles:
         labels, unsure = Volume(draft.values, self._grid), Volume(draft.unsure, self._grid)
         write_nifti(attempt.path("labels.nii.gz"), labels)
         write_nifti(attempt.path("unsure.nii.gz"), unsure)
-        study = self._state.study
         image = read_volume(self._fetch(self._annotation.ingest.frames[self._version.frame].image))
         branches = self.branches.labelled(draft)
         sections = label_sections(
-            image, labels, draft.label_set, branches, unsure=unsure, study=study
+            image, labels, draft.label_set, branches, unsure=unsure, study=self.study
         )
         notes = [
             f"Before any correction: {finding.message}" for finding in self._annotation.findings
         ]
         notes.append("Branch numbers and lengths are those of the automatic tracing.")
         top = banner(f"Corrected: {change}.", notes)
-        write_page(attempt.path("report.html"), f"Study {study}", sections, top=top)
+        write_page(attempt.path("report.html"), f"Study {self.study}", sections, top=top)
         version = LabelVersion(
             kind="corrected",
             frame=self._version.frame,

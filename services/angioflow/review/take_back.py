@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -53,6 +54,19 @@ def take_back(
     if shows_unsure:
         return draft.repainted(after)
     return replace(draft, values=after, unsure=draft.unsure & (after == before))
+
+
+def require_not_outdated(earlier: Draft, current: Draft, taken: Draft, source: Path) -> None:
+    """A file that was exported before the last correction would silently reverse it."""
+    corrected = current.values != earlier.values
+    reversed_ = taken.values[corrected] == earlier.values[corrected]
+    if reversed_.sum() > _NEARLY_ALL * reversed_.size:
+        raise BadInputError(
+            "It reverses the study's last correction, so it was probably exported before that. "
+            "Import it with --force and then make that correction again, or export anew.",
+            source=source,
+            code="labels",
+        )
 
 
 def _with_lost_skew(saved: Grid, own: Grid) -> Grid:

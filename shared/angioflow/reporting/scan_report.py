@@ -11,7 +11,7 @@ from angioflow.records.labels import LabelSet
 from angioflow.reporting.colours import colours_of
 from angioflow.reporting.page import Section, banner, table, write_page
 from angioflow.reporting.projections import projections
-from angioflow.reporting.slices import slice_figures, values_at
+from angioflow.reporting.slices import slice_figures
 from angioflow.vessels.graph import Branch, Forest
 from angioflow.vessels.voxels import VoxelSet, nonzero_voxels
 
@@ -55,7 +55,7 @@ def label_sections(
 ) -> list[Section]:
     """Projections, slices and measurements. With a `study`, they tell how to correct it.
 
-    `unsure` lies on the labels' grid, and needs an image in HU.
+    With `unsure`, the image is in HU and all three share a grid, in any orientation.
     """
     labelled, values = nonzero_voxels(labels)
     voxels = {s.value: labelled[values == s.value] for s in label_set.structures}
@@ -98,7 +98,7 @@ def label_sections(
 
 def _in_tissue(voxels: VoxelSet, image: Volume) -> VoxelSet:
     """Air and padding at the ends of a scan may be unsure too, and would hide all else."""
-    return voxels[values_at(image, voxels.grid.points_mm(voxels.zyx)) > _TISSUE_HU]
+    return voxels[image.voxels[voxels.indices_on(image.grid)] > _TISSUE_HU]
 
 
 def _measurements(

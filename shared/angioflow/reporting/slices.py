@@ -87,7 +87,7 @@ def slice_figures(
     return figures
 
 
-def values_at(image: Volume, points_mm: Floats) -> Array:
+def _values_at(image: Volume, points_mm: Floats) -> Array:
     """Of the nearest voxels."""
     indices = np.rint(image.grid.indices_zyx(points_mm)).astype(int)
     values: Array = image.voxels[tuple(np.clip(indices, 0, np.subtract(image.grid.shape, 1)).T)]
@@ -106,7 +106,7 @@ def _fullest_mm(positions_mm: Floats) -> float:
 def _window(image: Volume, labelled_mm: Floats) -> tuple[float, float]:
     """Set by the vessels' brightness, so that it serves images that are not in HU too."""
     some_mm = labelled_mm[:: 1 + len(labelled_mm) // 5000]
-    sample = values_at(image, some_mm) if len(some_mm) else image.voxels[::4, ::4, ::4]
+    sample = _values_at(image, some_mm) if len(some_mm) else image.voxels[::4, ::4, ::4]
     bright = float(np.quantile(sample, 0.9))
     white = 1.25 * bright if bright > 0 else 500.0
     return -0.15 * white, white

@@ -41,8 +41,8 @@ def study_state(workspace: Workspace, study: str) -> StudyState | None:
     annotation = workspace.read(key, Annotation)
     if annotation is None:
         return None
-    actions = [event.decision.action for event in standing(review_log(workspace, study).history())]
-    labels, report = annotation.ingest.truth or annotation.tracing.labels, annotation.report
+    actions = _standing_actions(workspace, study)
+    labels, report = _uncorrected(annotation), annotation.report
     if corrections := [action for action in actions if isinstance(action, Correction)]:
         annotation, labels = _placed(corrections[-1], annotation)
         report = corrections[-1].report
@@ -56,6 +56,22 @@ def study_state(workspace: Workspace, study: str) -> StudyState | None:
 def annotated_studies(workspace: Workspace) -> list[StudyState]:
     states = (study_state(workspace, name) for name in workspace.store.children(layout.STUDIES))
     return [state for state in states if state]
+
+
+def before_last_correction(workspace: Workspace, study: str) -> LabelVersion | None:
+    """The version that the study's last correction was made from, if it has one."""
+    done = [a for a in _standing_actions(workspace, study) if isinstance(a, Correction)]
+    if len(done) > 1:
+        return done[-2].labels
+    return _uncorrected(done[0].made_on) if done else None
+
+
+def _standing_actions(workspace: Workspace, study: str) -> list[Correction | Acceptance | Undoing]:
+    return [event.decision.action for event in standing(review_log(workspace, study).history())]
+
+
+def _uncorrected(annotation: Annotation) -> LabelVersion:
+    return annotation.ingest.truth or annotation.tracing.labels
 
 
 def _placed(correction: Correction, latest: Annotation) -> tuple[Annotation, LabelVersion]:

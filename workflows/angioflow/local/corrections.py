@@ -13,11 +13,16 @@ from angioflow.records.labels import ARTERY_VEIN, LabelSet
 from angioflow.review import handouts, viewers
 from angioflow.review.draft import Draft, with_unnamed
 from angioflow.review.stage import StudyFiles
-from angioflow.review.take_back import Outside, take_back
+from angioflow.review.take_back import Outside, require_not_outdated, take_back
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt
 from angioflow.store import layout
-from angioflow.store.studies import StudyState, annotated_studies, study_state
+from angioflow.store.studies import (
+    StudyState,
+    annotated_studies,
+    before_last_correction,
+    study_state,
+)
 
 
 @dataclass(frozen=True)
@@ -75,12 +80,17 @@ def import_edited(
 ) -> Reviewed:
     """Make an edited label map the study's labels."""
 
-    def edit(_: StudyFiles, draft: Draft) -> tuple[Draft, str]:
+    desk = Desk(workspace, author)
+
+    def edit(files: StudyFiles, draft: Draft) -> tuple[Draft, str]:
         edited = viewers.read_edited(Path(file))
         taken = take_back(draft, edited, outside=outside, all_sure=all_sure, force=force)
+        if not force and (version := before_last_correction(desk.workspace, files.study)):
+            earlier = files.draft(version).in_label_set(draft.label_set)
+            require_not_outdated(earlier, draft, taken, edited.path)
         return taken, "imported an edited file"
 
-    return _correct(Desk(workspace, author), study, labels, edit)
+    return _correct(desk, study, labels, edit)
 
 
 def drop(
