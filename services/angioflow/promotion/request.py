@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from angioflow.records.base import Model
+from angioflow.records.dataset import HeldOutCase
 from angioflow.records.models import Judgement, Name, TrainedModel
 from angioflow.records.scores import Evaluation
 from angioflow.stage.runner import Stage
@@ -22,6 +23,7 @@ class PromotionSettings(Model):
 class PromotionRequest(Model):
     evaluation: Evaluation
     dataset: str
+    cases: list[HeldOutCase]
     candidate: TrainedModel
     settings: PromotionSettings
     decisions: int

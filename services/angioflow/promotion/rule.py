@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from angioflow.promotion.request import PromotionSettings
+from angioflow.records.dataset import Case
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import TrainedModel
 from angioflow.records.scores import MeanScore
@@ -11,8 +12,8 @@ from angioflow.records.scores import MeanScore
 Cell = tuple[str, str, str]
 
 
-def require_unseen(model: TrainedModel, test_patients: Iterable[str]) -> None:
-    if seen := sorted(set(model.patients).intersection(test_patients)):
+def require_unseen(model: TrainedModel, cases: Iterable[Case]) -> None:
+    if seen := sorted({case.patient for case in cases if model.has_seen(case)}):
         raise BadInputError(
             f"The model {model.name} was trained on the test patient {', '.join(seen)}, so its "
             "scores would flatter it. Train a new one, or move the patient out of the test set.",

@@ -12,7 +12,7 @@ from angioflow.store import models
 def run(request: PromotionRequest, attempt: Attempt) -> Judgement:
     workspace, evaluation, settings = attempt.workspace, request.evaluation, request.settings
     name = request.candidate.name
-    require_unseen(request.candidate, evaluation.patients)
+    require_unseen(request.candidate, request.cases)
     rival = next((model for model in evaluation.models if model != name), None)
     scores = gating_scores(evaluation.scores)
     better, reasons = judge(scores, name, rival, settings)

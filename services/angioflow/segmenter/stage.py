@@ -159,6 +159,7 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
         files=files,
         weights=list(folder.weights),
         patients=exported.patients if exported else [],
+        studies=exported.studies if exported else [],
         patients_complete=False,
         training=exported.training if exported else None,
     )

@@ -88,7 +88,6 @@ def _batch(loader: Iterator[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _step(trainer: Trainer, progress: Progress) -> None:
-    trainer.network.train()
     loss = float(trainer.train_step(_batch(trainer.dataloader_train))["loss"])
     progress.step += 1
     if math.isfinite(loss):

@@ -10,16 +10,19 @@ from angioflow.imaging.volume import Array
 
 _CENTRES = 10_000
 _CANDIDATES = 500_000
-# Most of a scan is air or plain brain, which a small network learns at once. It errs on what is
-# as bright as a vessel, so bone gets most of the patches that hold no vessel by design.
-_BRIGHT_SHARE, _TISSUE_SHARE = 0.6, 0.35
+# Most of a scan is air or plain brain, which a small network learns at once. It errs on thin bone
+# and on bone's edges, which are as bright as vessels. The shares are of air, tissue, voxels as
+# bright as vessels, and denser ones.
+_BACKGROUND_SHARES = np.array([0.03, 0.17, 0.65, 0.15])
+_OFF_CENTRE_SHARE = 0.45
 
 
-def patch_centres(image: Array, target: Array, ignore: int, *, targeted: bool) -> Array:
+def patch_centres(image: Array, target: Array, ignore: int, patch: Sequence[int] | None) -> Array:
     """Rows of (label, z, y, x); the label 0 stands for any voxel that is not ignored.
 
-    nnU-Net draws evenly by volume. `targeted` draws vessels by their surface, so that the sinuses
-    do not crowd out the thin ones, and the background by how easily it is mistaken.
+    nnU-Net draws evenly by volume. Given a small `patch`, vessels are drawn by their surface, so
+    that the sinuses do not crowd out the thin ones, and the background by how easily it is
+    mistaken. The patches are also shifted, or the network learns that their centre is a vessel.
     """
     random = np.random.default_rng(0)
     flat = target.ravel()
@@ -32,24 +35,26 @@ def patch_centres(image: Array, target: Array, ignore: int, *, targeted: bool) -
         if not voxels.size:
             continue
         weights = np.ones(len(voxels))
-        if targeted and value:
+        if patch and value:
             steps = np.array(target.strides) // target.itemsize
             weights += sum(flat.take(voxels + s, mode="clip") != value for s in (*steps, *-steps))
-            weights **= 2
-        elif targeted:
+        elif patch and vessels.size:
             weights = _background_weights(image.ravel()[voxels], image.ravel()[vessels])
         drawn = random.choice(voxels, _CENTRES, p=weights / weights.sum())
-        rows.append(np.stack([np.full(_CENTRES, value), *np.unravel_index(drawn, target.shape)], 1))
+        points = np.stack(np.unravel_index(drawn, target.shape), 1)
+        if patch:
+            points += np.rint(
+                random.uniform(-1, 1, points.shape) * patch * _OFF_CENTRE_SHARE
+            ).astype(int)
+        rows.append(np.insert(points.clip(0, np.subtract(target.shape, 1)), 0, value, axis=1))
     centres: Array = np.concatenate(rows, dtype=np.int32)
     return centres
 
 
 def _background_weights(values: Array, vessel_values: Array) -> Array:
-    bright = values > (np.median(vessel_values) if vessel_values.size else np.inf)
-    tissue = ~bright & (values > values.min())
-    kinds = bright + 2 * tissue
-    shares = np.array([1 - _BRIGHT_SHARE - _TISSUE_SHARE, _BRIGHT_SHARE, _TISSUE_SHARE])
-    weights: Array = shares[kinds] / np.bincount(kinds)[kinds]
+    typical, brightest = np.percentile(vessel_values, (50, 99))
+    kinds = sum(values > edge for edge in (values.min(), typical, 1.5 * brightest))
+    weights: Array = _BACKGROUND_SHARES[kinds] / np.bincount(kinds)[kinds]
     return weights
 
 

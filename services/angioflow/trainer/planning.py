@@ -70,7 +70,9 @@ def compact_plans(description: Json, spacings_zyx_mm: Sequence[Floats]) -> Json:
     architecture = {
         "n_stages": 4,
         "features_per_stage": [8, 16, 32, 64],
-        "kernel_sizes": [[3, 3, 3]] * 4,
+        # At full resolution it only windows and mixes: that learns as fast, and predicts in half
+        # the time. The next stage's strided kernel still sees every voxel.
+        "kernel_sizes": [[1, 1, 1], *[[3, 3, 3]] * 3],
         "strides": [[1, 1, 1], *[[2, 2, 2]] * 3],
         "n_conv_per_stage": [1, 2, 2, 2],
         "n_conv_per_stage_decoder": [1, 1, 1],
@@ -78,7 +80,7 @@ def compact_plans(description: Json, spacings_zyx_mm: Sequence[Floats]) -> Json:
         "conv_bias": False,
         # Batch norm folds into the convolutions, and does not depend on the tile it sees.
         "norm_op": "torch.nn.modules.batchnorm.BatchNorm3d",
-        "norm_op_kwargs": {"eps": 1e-5, "affine": True, "momentum": 0.02},
+        "norm_op_kwargs": {"eps": 1e-5, "affine": True, "momentum": 0.04},
         "dropout_op": None,
         "dropout_op_kwargs": None,
         "nonlin": "torch.nn.LeakyReLU",

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,8 +15,10 @@ from batchgeneratorsv2.transforms.spatial.mirroring import MirrorTransform
 from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 from batchgeneratorsv2.transforms.utils.random import RandomTransform
 from batchgeneratorsv2.transforms.utils.remove_label import RemoveLabelTansform
+from nnunetv2.training.dataloading import data_loader
 from nnunetv2.training.lr_scheduler.polylr import PolyLRScheduler
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from angioflow.networks.device import fastest_type
 from angioflow.networks.plans import CONFIGURATION, NetworkPlan
@@ -67,8 +70,8 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
         self.sources = sources
         self.preprocessed_dataset_folder = sources[0].folder
         self.initialize()
-        patch = self.configuration_manager.patch_size
-        features = self.batch_size * int(self.network.compute_conv_feature_map_size(patch))
+        size = self.configuration_manager.patch_size
+        features = self.batch_size * int(self.network.compute_conv_feature_map_size(size))
         needed_gb, limit_gb = features * _BYTES_PER_FEATURE / 1e9, memory_limit_bytes() / 1e9
         if self.device.type == "cpu" and needed_gb > limit_gb:
             raise BadInputError(
@@ -85,14 +88,18 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
             batch_bytes = 8 * self.batch_size * math.prod(self.configuration_manager.patch_size)
             workers = worker_count(batch_bytes) if self.device.type == "cuda" else 0
         os.environ["nnUNet_n_proc_DA"] = str(workers)  # noqa: SIM112
-        self.dataloader_train, self.dataloader_val = self.get_dataloaders()
-        try:
-            yield
-        finally:
-            for loader in (self.dataloader_train, self.dataloader_val) if workers else ():
-                loader._finish()
+        # The loader would search the process for thread pools before every batch, in 7 ms.
+        with patch.object(data_loader, "threadpool_limits", ThreadpoolController().limit):
+            self.dataloader_train, self.dataloader_val = self.get_dataloaders()
+            try:
+                yield
+            finally:
+                for loader in (self.dataloader_train, self.dataloader_val) if workers else ():
+                    loader._finish()
 
     def set_progress(self, share: float) -> None:
+        """Call before each step, with the share of the schedule that is behind."""
+        self.network.train()
         self.lr_scheduler.step(share * self.num_epochs)
 
     def weights(self) -> Weights:
@@ -151,19 +158,28 @@ class CompactTrainer(Trainer):
         "changes of brightness and noise"
     )
     fine_tuning_rate_share = 0.3
+    _BACKGROUND_LOGIT = 4.0
     _WARM_UP_SHARE = 0.02
+    _BATCH_STATISTICS_SHARE = 0.3
 
     @classmethod
     def of(cls, plan: NetworkPlan, device: torch.device) -> Trainer:
         trainer = super().of(plan, device)
         trainer.initial_lr, trainer.weight_decay = 6e-3, 1e-2
         trainer.num_epochs, trainer.num_val_iterations_per_epoch = 200, 10
-        trainer.oversample_foreground_percent = 0.7
-        trainer.probabilistic_oversampling = True
+        trainer.oversample_foreground_percent = 0.6
         trainer.enable_deep_supervision = False
         # Left and right only: a head is never upside down, and that tells vessels apart.
         trainer.mirror_axes = (plan.axes.index(2),)
         return trainer
+
+    def initialize(self) -> None:
+        super().initialize()
+        # Starting from even odds, hundreds of steps go into learning that vessels are rare.
+        with torch.no_grad():
+            for head in self._bare_network().decoder.seg_layers:  # type: ignore[union-attr]
+                head.weight.mul_(0.3)
+                head.bias[0] = self._BACKGROUND_LOGIT
 
     def configure_optimizers(self) -> tuple[torch.optim.Optimizer, Any]:
         self.network.to(memory_format=torch.channels_last_3d)
@@ -174,6 +190,9 @@ class CompactTrainer(Trainer):
 
     def set_progress(self, share: float) -> None:
         super().set_progress(share)
+        # Four small patches are no sample of a head. The network comes to lean on their
+        # statistics, which prediction lacks, unless it ends its training on the running ones.
+        self.network.train(share < self._BATCH_STATISTICS_SHARE)
         for group in self.optimizer.param_groups:
             group["lr"] *= min(1.0, 0.1 + share / self._WARM_UP_SHARE)
 

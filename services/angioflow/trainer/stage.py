@@ -60,7 +60,7 @@ def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
         image = network_input(scan, plan).image.numpy()
         target = network_target(scan, labels, plan)
         ignore, targeted = description["labels"]["ignore"], request.preset == "compact"
-        centres = patch_centres(image, target, ignore, targeted=targeted)
+        centres = patch_centres(image, target, ignore, plan.patch if targeted else None)
         names = [f"cases/{case.name}{ending}" for ending in (".npy", "_seg.npy", ".npz")]
         np.save(attempt.path(names[0]), torch.from_numpy(image).half().numpy())
         np.save(attempt.path(names[1]), target)
@@ -155,7 +155,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         if weights:
             files[file] = keep_weights(results, file, weights, plan, trainer.mirror_axes)
     cases = [case for case in request.dataset.training if case.name not in request.validation]
-    patients = {case.patient for case in cases} | set(request.base.patients if request.base else ())
+    base = request.base
     model = TrainedModel(
         name=name,
         created=datetime.now(UTC),
@@ -166,8 +166,9 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         mirror_axes=list(trainer.mirror_axes),
         files=files,
         weights=[final],
-        patients=sorted(patients),
-        patients_complete=request.base is None or request.base.patients_complete,
+        patients=sorted({*(case.patient for case in cases), *(base.patients if base else ())}),
+        studies=sorted({*(case.study for case in cases), *(base.studies if base else ())}),
+        patients_complete=base is None or base.patients_complete,
         training=_training(request, cases, progress, trainer.method(), device.type),
     )
     # A second run of the same training may have finished first, and a model never changes.

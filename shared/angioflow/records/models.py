@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, StringConstraints
 
 from angioflow.records.base import Artifact, Model
-from angioflow.records.dataset import Exclusion, LabelOrigin
+from angioflow.records.dataset import Case, Exclusion, LabelOrigin
 from angioflow.records.labels import LabelSet
 from angioflow.records.scores import MeanScore, TruthKind
 
@@ -89,9 +89,14 @@ class TrainedModel(Model):
     """The files that predict, one for each fold."""
     patients: list[str]
     """All who are known to have shaped the weights, through fine-tuning too."""
+    studies: list[str]
+    """Likewise; a study keeps its id when a manifest later names its patient."""
     patients_complete: bool
     """False when the weights, or those they began from, were trained elsewhere."""
     training: Training | None
+
+    def has_seen(self, case: Case) -> bool:
+        return case.patient in self.patients or case.study in self.studies
 
 
 class Promotion(Model):

@@ -1,13 +1,12 @@
 """`angioflow segment`."""
 
 import sys
-from dataclasses import asdict
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
-from angioflow.cli.output import print_error, print_result
+from angioflow.cli.results import printer
 from angioflow.local.executor import Failure
 from angioflow.local.segment import Segmented, segment
 from angioflow.pipelines.settings import load_settings
@@ -53,12 +52,9 @@ def command(
     chosen = load_settings(settings, {**dotted, "recipe": recipe, "compute.device": device})
 
     def show(result: Segmented | Failure) -> None:
-        if isinstance(result, Failure):
-            print_error(result.error)
-            return
-        for warning in result.warnings:
+        for warning in [] if isinstance(result, Failure) else result.warnings:
             print(f"warning: {result.source}: {warning}", file=sys.stderr)
-        print_result(asdict(result), as_json=as_json)
+        printer(as_json)(result)
 
     _, failures = segment(images, workspace, chosen, model=model, on_result=show)
     return failures[0].error.exit_code if failures else 0

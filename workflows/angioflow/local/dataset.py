@@ -1,7 +1,6 @@
 """Build an nnU-Net dataset from the workspace's labels, or import one."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from angioflow.dataset_builder.request import (
     ImportedDataset,
 )
 from angioflow.dataset_builder.splits import named_by_patient
-from angioflow.ingest.request import StudySource
 from angioflow.local.executor import execute, plan_run
 from angioflow.local.identity import Identity
 from angioflow.pipelines.run import Pipeline, Run
@@ -44,15 +42,20 @@ class BuiltDataset:
     """The reason, by study."""
 
 
-def plan_on_dataset(
-    space: Workspace, pipeline: Pipeline, settings: Settings, sources: Sequence[StudySource] = ()
-) -> Run:
+def with_dataset_settings(space: Workspace, settings: Settings) -> Settings:
     """A dataset keeps the settings that it was last given, so that `train` needs none of them."""
     key = settings_key(settings.dataset.name)
     before = space.read(key, DatasetSettings) or DatasetSettings()
     dataset = before.model_copy(update=settings.dataset.model_dump(exclude_unset=True))
     space.write(key, dataset)
-    return plan_run(space, pipeline, settings.model_copy(update={"dataset": dataset}), sources)
+    return settings.model_copy(update={"dataset": dataset})
+
+
+def run_on_dataset(space: Workspace, pipeline: Pipeline, settings: Settings) -> Run:
+    """Carry out a pipeline that takes in no new study."""
+    run = plan_run(space, pipeline, with_dataset_settings(space, settings))
+    execute(run, pipeline)
+    return run
 
 
 def open_with_dataset(workspace: Path | str, settings: Settings) -> Workspace:
@@ -66,9 +69,7 @@ def open_with_dataset(workspace: Path | str, settings: Settings) -> Workspace:
 
 def build_dataset(workspace: Path | str, settings: Settings | None = None) -> BuiltDataset:
     space = Workspace.open(workspace, create=False)
-    run = plan_on_dataset(space, DATASET, settings or Settings())
-    execute(run, DATASET)
-    dataset = run.record(DATASET_BUILDER)
+    dataset = run_on_dataset(space, DATASET, settings or Settings()).record(DATASET_BUILDER)
     return BuiltDataset(
         name=dataset.name,
         folder=space.store.locate(dataset.description.key.rpartition("/")[0]),

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from angioflow.local.dataset import open_with_dataset, plan_on_dataset
-from angioflow.local.executor import execute
+from angioflow.local.dataset import open_with_dataset, run_on_dataset
 from angioflow.local.folders import new_folder
 from angioflow.pipelines.run import Run
 from angioflow.pipelines.settings import Settings, changed
@@ -150,9 +149,7 @@ def _judge(
     space = open_with_dataset(workspace, settings)
     for name in filter(None, names.values()):
         models.model_named(space, name)
-    run = plan_on_dataset(space, JUDGE, settings)
-    execute(run, JUDGE)
-    return judged(run)
+    return judged(run_on_dataset(space, JUDGE, settings))
 
 
 def _listed(space: Workspace, model: TrainedModel) -> Listed:

@@ -1,18 +1,29 @@
 """The whole chain: annotate a cohort, train on it, score the model and promote it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.ingest.request import StudySource
-from angioflow.local.dataset import plan_on_dataset
-from angioflow.local.executor import Failure, execute
+from angioflow.local.dataset import with_dataset_settings
+from angioflow.local.executor import Failure, plan_run, results_of
 from angioflow.local.models import Judged, judged
 from angioflow.local.sources import find_studies
+from angioflow.local.template import store_template
+from angioflow.pipelines.run import Run
 from angioflow.pipelines.settings import Settings
 from angioflow.pipelines.training import RUN
 from angioflow.quality.request import QUALITY
-from angioflow.records.study import Annotation
+from angioflow.records.study import Verdict
 from angioflow.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class StudyVerdict:
+    source: str
+    study: str
+    verdict: Verdict
+    notes: list[str]
 
 
 def run_cohort(
@@ -20,25 +31,23 @@ def run_cohort(
     workspace: Path | str,
     settings: Settings | None = None,
     *,
-    on_study: Callable[[StudySource, Annotation], None] = lambda *_: None,
-    on_failure: Callable[[Failure], None] = lambda _: None,
+    template: Path | None = None,
+    template_roi: Path | None = None,
+    on_study: Callable[[StudyVerdict | Failure], None] = lambda _: None,
 ) -> tuple[Judged, list[Failure]]:
     """A bad study is set aside. The model learns from all usable studies of the workspace."""
     space = Workspace.open(workspace)
     studies, failures = find_studies(space, cohort)
     if failures and not studies:
         for failure in failures[:-1]:
-            on_failure(failure)
+            on_study(failure)
         raise failures[-1].error
-    for failure in failures:
-        on_failure(failure)
-    run = plan_on_dataset(space, RUN, settings or Settings(), studies)
-
-    def annotated(source: StudySource, failure: Failure | None) -> None:
-        if failure:
-            on_failure(failure)
-        else:
-            on_study(source, run.record(QUALITY, source.study))
-
-    failures += execute(run, RUN, annotated)
+    settings = with_dataset_settings(space, settings or Settings())
+    run = plan_run(space, RUN, settings, studies, store_template(space, template, template_roi))
+    _, failures = results_of(run, RUN, _verdict, failures, on_study)
     return judged(run), failures
+
+
+def _verdict(run: Run, source: StudySource) -> StudyVerdict:
+    verdict = run.record(QUALITY, source.study).verdict
+    return StudyVerdict(source.shown_as, source.study, verdict, source.notes)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.ingest.request import StudySource
-from angioflow.local.executor import Failure, execute, plan_run
+from angioflow.local.executor import Failure, plan_run, results_of
 from angioflow.local.models import import_model
 from angioflow.local.sources import find_studies
+from angioflow.pipelines.run import Run
 from angioflow.pipelines.segment import SEGMENT
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.segmenter.request import SEGMENTER
@@ -44,26 +45,20 @@ def segment(
     # Fixed now, so that a promotion in the meantime does not split the scans between two models.
     settings = changed(settings, {"segmentation.model": model_or_promoted(space, name).name})
     studies, failures = find_studies(space, images, single=True)
-    for failure in failures:
-        on_result(failure)
     run = plan_run(space, SEGMENT, settings, studies)
-    results: list[Segmented] = []
+    return results_of(run, SEGMENT, _segmented, failures, on_result)
 
-    def on_study(source: StudySource, failure: Failure | None) -> None:
-        if failure is None:
-            record = run.record(SEGMENTER, source.study)
-            segmented = Segmented(
-                source=source.shown_as,
-                study=source.study,
-                model=record.model,
-                labels=space.locate(record.labels),
-                swc={structure: space.locate(file) for structure, file in record.swc.items()},
-                morphometry=space.locate(record.morphometry),
-                report=space.locate(record.report),
-                warnings=record.warnings,
-                notes=source.notes,
-            )
-            results.append(segmented)
-        on_result(failure or results[-1])
 
-    return results, failures + execute(run, SEGMENT, on_study)
+def _segmented(run: Run, source: StudySource) -> Segmented:
+    record, locate = run.record(SEGMENTER, source.study), run.workspace.locate
+    return Segmented(
+        source=source.shown_as,
+        study=source.study,
+        model=record.model,
+        labels=locate(record.labels),
+        swc={structure: locate(file) for structure, file in record.swc.items()},
+        morphometry=locate(record.morphometry),
+        report=locate(record.report),
+        warnings=record.warnings,
+        notes=source.notes,
+    )

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from angioflow.local.dataset import open_with_dataset, plan_on_dataset
-from angioflow.local.executor import execute
+from angioflow.local.dataset import open_with_dataset, run_on_dataset
 from angioflow.local.models import results_folder
 from angioflow.pipelines.settings import Settings
 from angioflow.pipelines.training import TRAIN
@@ -25,9 +24,7 @@ def train(workspace: Path | str, settings: Settings | None = None) -> Trained:
     """Brings the dataset up to date first. A training that was stopped or killed goes on."""
     settings = settings or Settings()
     space = open_with_dataset(workspace, settings)
-    run = plan_on_dataset(space, TRAIN, settings)
-    execute(run, TRAIN)
-    model = run.record(TRAINER)
+    model = run_on_dataset(space, TRAIN, settings).record(TRAINER)
     return Trained(
         model.name, results_folder(space, model), space.store.locate(card_key(model.name))
     )

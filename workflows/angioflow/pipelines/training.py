@@ -4,12 +4,13 @@ from angioflow.dataset_builder.definitions import dataset_request
 from angioflow.dataset_builder.request import DATASET_BUILDER, DatasetRequest
 from angioflow.evaluator.request import EVALUATOR, EvaluationRequest, ScoredScan
 from angioflow.pipelines.annotate import ANNOTATE
-from angioflow.pipelines.run import CohortStep, Outcome, Pipeline, Run
+from angioflow.pipelines.run import CohortStep, Pipeline, Run
 from angioflow.promotion.request import PROMOTION, PromotionRequest
 from angioflow.promotion.rule import require_unseen
 from angioflow.records.dataset import Exclusion
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import TrainedModel
+from angioflow.records.runs import Outcome
 from angioflow.segmenter.request import HELD_OUT_SEGMENTER, HeldOutRequest
 from angioflow.store import layout, models
 from angioflow.trainer.request import (
@@ -91,12 +92,13 @@ def _candidate(run: Run) -> TrainedModel:
 def _held_out(run: Run) -> HeldOutRequest:
     settings, dataset = run.plan.settings, run.record(DATASET_BUILDER)
     scored = [_candidate(run)]
-    require_unseen(scored[0], (case.patient for case in dataset.held_out))
+    require_unseen(scored[0], dataset.held_out)
     rival = settings.promotion.against or models.promoted_name(run.workspace)
     if rival and rival != scored[0].name:
         scored.append(models.model_named(run.workspace, rival))
     # The user may have moved a patient to the test set after the rival learned from them.
-    cases = [case for case in dataset.held_out if case.patient not in scored[-1].patients]
+    seen = {case.patient for case in dataset.held_out if scored[-1].has_seen(case)}
+    cases = [case for case in dataset.held_out if case.patient not in seen]
     if not cases:
         raise BadInputError(
             f"The model {scored[0].name} cannot be scored: the dataset {dataset.name} has no test "
@@ -135,6 +137,7 @@ def _promotion(run: Run) -> PromotionRequest:
     return PromotionRequest(
         evaluation=run.record(EVALUATOR),
         dataset=run.plan.settings.dataset.name,
+        cases=run.record(HELD_OUT_SEGMENTER).cases,
         candidate=_candidate(run),
         settings=run.plan.settings.promotion,
         decisions=len(models.promotion_log(run.workspace).history()),
