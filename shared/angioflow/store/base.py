@@ -1,8 +1,14 @@
 """The one interface that a workspace's storage offers."""
 
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Store(Protocol):
@@ -30,10 +36,13 @@ class Store(Protocol):
         """Where on this machine a large object is written before `upload`."""
 
     def upload(self, key: str) -> None:
-        """Make the file at `local_path(key)` a durable object."""
+        """Make the file at `local_path(key)` a durable object. The file may then be gone."""
 
     def download(self, key: str) -> Path:
         """A file on this machine with the object's content, for reading only."""
+
+    def release(self) -> None:
+        """Free the space of downloaded copies; their paths are void afterwards."""
 
     def locate(self, key: str) -> str:
         """The object's address, as shown to users."""

@@ -66,5 +66,8 @@ class FolderStore:
     def download(self, key: str) -> Path:
         return self._path(key)
 
+    def release(self) -> None:
+        """Nothing was copied."""
+
     def locate(self, key: str) -> str:
         return str(self._path(key))

@@ -5,6 +5,9 @@ from datetime import UTC, datetime
 
 STUDIES = "studies"
 RUNS = "runs"
+UPLOADS = "uploads"
+BATCHES = "batches"
+TRIES = "tries"
 COHORT = "cohort"
 """The subject of stages that work on many studies at once."""
 
@@ -44,6 +47,40 @@ def plan_key(run: str) -> str:
 
 def summary_key(run: str) -> str:
     return f"{RUNS}/{run}/summary.json"
+
+
+def start_key(run: str) -> str:
+    return f"{RUNS}/{run}/start.json"
+
+
+def heartbeat_key(run: str) -> str:
+    return f"{RUNS}/{run}/heartbeat.json"
+
+
+def need_key(run: str) -> str:
+    return f"{RUNS}/{run}/need.json"
+
+
+def ending_key(run: str) -> str:
+    return f"{RUNS}/{run}/ending.json"
+
+
+def batch_summary_key(run: str, batch: int) -> str:
+    return f"{RUNS}/{run}/{BATCHES}/{batch}.json"
+
+
+def tries_key(run: str, step: str, item: str) -> str:
+    return f"{RUNS}/{run}/{TRIES}/{step}/{item}"
+
+
+def ingested_key(run: str, ticket: str) -> str:
+    """An upload's receipt as ingest left it."""
+    return f"{RUNS}/{run}/{UPLOADS}/{ticket}.json"
+
+
+def receipt_key(ticket: str) -> str:
+    """An upload's final receipt, which tells later runs that it needs no more work."""
+    return f"{UPLOADS}/{ticket}.json"
 
 
 def outcome_key(run: str, step: str, study: str | None) -> str:

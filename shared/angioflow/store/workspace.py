@@ -1,6 +1,5 @@
 """A workspace: typed records and checked files on top of a store."""
 
-import hashlib
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError, PassingFaultError
 from angioflow.store.base import Store
-from angioflow.store.folder import FolderStore
+from angioflow.store.base import sha256_of as sha256_of
+from angioflow.store.locations import open_store
 
 FORMAT_VERSION = 1
 MARKER_KEY = "workspace.json"
@@ -22,20 +22,14 @@ class Marker(BaseModel):
     format: int
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class Workspace:
     def __init__(self, store: Store) -> None:
         self.store = store
 
     @classmethod
     def open(cls, location: str | PathLike[str], *, create: bool = True) -> "Workspace":
-        if "://" in str(location):
-            raise BadInputError("A workspace must be a folder.", source=location)
-        workspace = cls(FolderStore(Path(location)))
+        """`location` is a folder, or s3://bucket/prefix."""
+        workspace = cls(open_store(location))
         marker = workspace.read(MARKER_KEY, Marker)
         if marker is None and not create:
             raise BadInputError("This is not an angioflow workspace.", source=location)

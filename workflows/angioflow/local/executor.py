@@ -58,9 +58,10 @@ def execute(
     failures = []
     for batch in run.plan.batches:
         for study in batch:
-            failure = _run_study(run, pipeline, study)
+            failure = run_study(run, pipeline, study)
             on_study(run.sources[study], failure)
             failures += [failure] if failure else []
+            run.workspace.store.release()
     summary = Summary(studies=len(run.sources), failed=[f.study for f in failures if f.study])
     run.workspace.write(layout.summary_key(run.plan.run), summary)
     for step in pipeline.cohort_steps:
@@ -88,7 +89,8 @@ def results_of(
     return results, [*refused, *execute(run, pipeline, on_study)]
 
 
-def _run_study(run: Run, pipeline: Pipeline, study: str) -> Failure | None:
+def run_study(run: Run, pipeline: Pipeline, study: str) -> Failure | None:
+    """Take one study through the pipeline's study steps."""
     source = run.sources[study]
     try:
         for step in pipeline.study_steps:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from angioflow.ingest.request import StudySource
 from angioflow.pipelines.settings import Settings
 from angioflow.records.base import Model
 from angioflow.records.errors import AngioflowError, BadInputError
+from angioflow.records.runs import Outcome as Outcome
 from angioflow.registration.request import Template
 from angioflow.stage.runner import RecordT, Stage, run_stage
 from angioflow.store import layout
@@ -22,18 +23,8 @@ class Plan(Model):
     pipeline: str
     settings: Settings
     batches: list[list[str]]
-    """Study ids."""
+    """Study ids; on a cluster, tickets of uploads, whose studies only ingest can tell."""
     template: Template | None = None
-
-
-class Outcome(Model):
-    """What one step of a run did, for one study or for the cohort."""
-
-    status: Literal["done", "skipped", "failed"]
-    seconds: float
-    record_key: str | None = None
-    code: str | None = None
-    cause: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,8 +83,13 @@ def _carry_out(
     try:
         done = run_stage(run.workspace, stage, subject, request())
     except AngioflowError as error:
-        seconds = time.monotonic() - start_s
-        failure = Outcome(status="failed", seconds=seconds, code=error.code, cause=error.cause)
+        failure = Outcome(
+            status="failed",
+            seconds=time.monotonic() - start_s,
+            code=error.code,
+            cause=error.cause,
+            passing=not isinstance(error, BadInputError),
+        )
         run.workspace.write(key, failure)
         raise
     outcome = Outcome(

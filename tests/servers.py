@@ -1,0 +1,123 @@
+"""Real servers on loopback, and the tools that `make tools` installs."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from angioflow.store.s3 import connect
+
+ROOT = Path(__file__).parents[1]
+CHART = ROOT / "charts/angioflow"
+
+
+def tool(name):
+    found = shutil.which(name, path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+    return found or pytest.skip(f"{name} is not installed; see `make tools`")
+
+
+def run_tool(name, *arguments, given=None, check=True):
+    command = [tool(name), *map(str, arguments)]
+    result = subprocess.run(command, input=given, capture_output=True, text=True)
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=120, pause_s=0.2):
+    """The first true value of `condition()`."""
+    end_s = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end_s, f"Gave up on {condition}"
+        time.sleep(pause_s)
+    return value
+
+
+@contextmanager
+def serving(command, ready_url, environment=None, ca=None):
+    process = subprocess.Popen(
+        list(map(str, command)),
+        env=os.environ | (environment or {}),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+    def ready():
+        assert process.poll() is None, f"{command[0]} ended with {process.returncode}"
+        try:
+            pool = urllib3.PoolManager(ca_certs=ca)
+            return pool.request("GET", ready_url, retries=False, timeout=5).status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
+    try:
+        eventually(ready)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def use_s3(patch, url, user, password, ca=None):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        patch.delenv(name)
+    patch.setenv("AWS_ENDPOINT_URL", url)
+    patch.setenv("AWS_ACCESS_KEY_ID", user)
+    patch.setenv("AWS_SECRET_ACCESS_KEY", password)
+    if ca:
+        patch.setenv("AWS_CA_BUNDLE", str(ca))
+
+
+@contextmanager
+def minio(folder, *, tls=False):
+    """A server with the bucket `bucket`, which the AWS_* variables then name. Gives its data."""
+    port, password, ca = free_port(), secrets.token_hex(16), None
+    if tls:
+        ca = _certify(folder / "certs")
+    url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
+    command = [tool("minio"), "server", folder / "data", "--address", f"127.0.0.1:{port}"]
+    environment = {
+        "HOME": str(folder),
+        "MINIO_ROOT_USER": "tests",
+        "MINIO_ROOT_PASSWORD": password,
+        **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off"),
+    }
+    command += ["--certs-dir", folder / "certs"]
+    with (
+        serving(command, f"{url}/minio/health/cluster", environment, ca),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        use_s3(patch, url, "tests", password, ca)
+        connect().make_bucket("bucket")
+        yield folder / "data"
+
+
+def _certify(folder):
+    """A private CA, and a certificate from it for the loopback address."""
+    folder.mkdir()
+    new = ["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    ca, ca_key = folder.with_name("ca.crt"), folder.with_name("ca.key")
+    usage = ["-addext", "keyUsage=keyCertSign"]
+    run_tool("openssl", *new, "-subj", "/CN=ca", "-keyout", ca_key, "-out", ca, *usage)
+    files = ["-keyout", folder / "private.key", "-out", folder / "public.crt"]
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    run_tool("openssl", *new, "-subj", "/CN=s3", *files, *names, "-CA", ca, "-CAkey", ca_key)
+    return str(ca)
+
+
+def upload_folder(store, folder, prefix=""):
+    for file in sorted(folder.rglob("*")):
+        if file.is_file():
+            store.write(prefix + file.relative_to(folder).as_posix(), file.read_bytes())
