@@ -1,6 +1,6 @@
 # Learns from the automatic labels of simulated patients, and is scored on the true labels of others.
 # The id key stays in $(DEMO), so that deleting that folder removes every trace.
-DEMO_STEPS ?= 4000
+DEMO_STEPS ?= 3000
 DEMO_MINUTES ?= 7
 
 demo: export ANGIOFLOW_HOME := $(abspath $(DEMO))/private
