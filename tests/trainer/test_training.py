@@ -142,9 +142,9 @@ def test_fine_tuning_onto_sided_labels_keeps_weights_and_patients(out, prepared,
     assert 0 < (weights_of(tuned)[first] - weights_of(base)[first]).abs().max() < 0.01
 
 
-@pytest.mark.parametrize("preset", ["paper", "compact"])
-def test_an_exported_model_runs_in_stock_nnunet_and_imports_again(out, prepared, tmp_path, preset):
-    name = train(out, settings(steps=1, preset=preset)).model
+@pytest.mark.parametrize(("preset", "steps"), [("paper", 1), ("compact", 100)])
+def test_an_export_runs_in_stock_nnunet_and_imports_again(out, prepared, tmp_path, preset, steps):
+    name = train(out, settings(steps=steps, preset=preset)).model
     folder = export_model(name, tmp_path / "exported", out)
     if preset == "paper":
         plans = json.loads((folder / "plans.json").read_text())
