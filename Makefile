@@ -3,7 +3,18 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEMO ?= demo
 
-.PHONY: setup demo test lint bench lock
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+TOOL_PACKAGES := minio-server kubernetes-helm=4.2 argo-cli=4.0 prometheus kubernetes-client
+
+IMAGES := tools registration separation tracing dataset-builder trainer evaluator
+REGISTRY ?= localhost
+TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+BUILD ?= docker build
+# Takes an image's name, and brings the image to where the cluster finds it.
+PUBLISH ?= docker push
+ARGO := github.com/argoproj/argo-workflows/v4@v4.0.5
+
+.PHONY: setup demo test test-cluster tools lint bench lock generate images test-servers-image
 
 setup: $(READY)
 
@@ -13,17 +24,72 @@ $(READY): requirements.lock pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
 	touch $@
 
+tools: .tools/.ready .tools/bin/promtool
+
+.tools/.ready:
+ifeq ($(CONDA),)
+	@echo "No micromamba, mamba or conda: tests that need MinIO, helm, argo or Prometheus are left out."
+	@test -z "$$CI"
+else
+	rm -rf .tools
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.tools --override-channels \
+		--channel conda-forge $(TOOL_PACKAGES)
+	touch $@
+endif
+
+# conda-forge's prometheus lacks promtool. Debian's is only unpacked, so no server starts.
+.tools/bin/promtool: | .tools/.ready
+	@command -v promtool >/dev/null || ( mkdir -p .tools/bin .tools/debian && cd .tools/debian \
+		&& apt-get -qq download prometheus && dpkg-deb --extract prometheus_*.deb . \
+		&& mv usr/bin/promtool ../bin/ ) || echo "No promtool: the tests of the alerts are left out."
+	@rm -rf .tools/debian
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint tools
 	$(BIN)/pytest
+
+images:
+	for image in $(IMAGES); do \
+		name=$(REGISTRY)/angioflow-$$image:$(TAG); \
+		$(BUILD) --file images/Dockerfile --target $$image --tag $$name . && $(PUBLISH) $$name || exit; \
+	done
+
+# For tests only: a cluster without Argo is given this controller and executor, and an S3 server.
+# Go's module archives drop symbolic links, and the executor needs one, so it is built in a copy.
+.tools/cluster/argoexec: | .tools/.ready
+	go mod download $(ARGO)
+	rm -rf .tools/argo && cp -R "$$(go env GOMODCACHE)/$(ARGO)" .tools/argo && chmod -R u+w .tools/argo
+	ln -s signal_darwin.go .tools/argo/workflow/executor/osspecific/signal_linux.go
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/.tools/cluster go -C .tools/argo install -ldflags='-s -w' \
+		./cmd/workflow-controller ./cmd/argoexec
+	rm -rf .tools/argo
+
+test-servers-image: .tools/cluster/argoexec
+	cp .tools/bin/argo .tools/bin/minio .tools/cluster/
+	$(BUILD) --file tests/cluster/Dockerfile --tag $(REGISTRY)/angioflow-test-servers:$(TAG) .tools/cluster
+	$(PUBLISH) $(REGISTRY)/angioflow-test-servers:$(TAG)
+
+test-cluster: $(READY) tools images test-servers-image
+	ANGIOFLOW_TEST_REGISTRY=$(REGISTRY) ANGIOFLOW_TEST_TAG=$(TAG) \
+		$(IN_CLUSTER_NETWORK) $(BIN)/pytest -x -v tests/cluster
+
+generate: $(READY)
+	$(BIN)/angioflow workflows > charts/angioflow/files/workflows.yaml
+	$(BIN)/python charts/dashboards.py charts/angioflow/files/dashboards
 
 include $(wildcard demo.mk)
 
+COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --python-version 3.11 --no-header --no-annotate
+
+# triton serves torch.compile alone, which the trainer's image turns off.
 lock: $(READY)
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file requirements.lock
+	$(COMPILE) --extra dev --universal --output-file requirements.lock
+	for extra in imaging $(IMAGES); do \
+		$(COMPILE) --extra $$extra --extra s3 --python-platform x86_64-manylinux_2_36 \
+			--constraint requirements.lock --no-emit-package triton > images/locks/$$extra.txt || exit; \
+	done

@@ -20,11 +20,16 @@ COMMANDS = {
     "forget": "Erase a patient from the workspace.",
     "prune": "Remove abandoned attempts and unused intermediates.",
     "phantom": "Write a simulated cohort with its truth.",
+    "workflows": "Print the Argo workflows as YAML.",
+    "submit": "Submit a workflow to Argo, and follow it.",
+    "inbox": "List a cluster's uploads, and what became of them.",
+    "monitor": "Serve a workspace's metrics to Prometheus.",
 }
 
 app = App(name="angioflow", help="Brain vessel labels, models and scores from head CTA.")
 for _order, (_name, _help) in enumerate(COMMANDS.items()):
     app.command(f"angioflow.cli.{_name}:command", name=_name, help=_help, sort_key=_order)
+app.command("angioflow.cli.pod:command", name="pod", help="Run a workflow's step.", show=False)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,0 +1,14 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "angioflow.metadata" (list . "angioflow") | nindent 2 }}
+data:
+  AWS_ENDPOINT_URL: {{ include "angioflow.endpoint" . | quote }}
+  AWS_REGION: {{ quote .Values.s3.region }}
+  {{- if .Values.s3.caConfigMap }}
+  AWS_CA_BUNDLE: /etc/s3/ca.crt
+  {{- end }}
+  {{- range $part := list "workspace" "inbox" "scans" "private" }}
+  {{- $place := get $.Values.s3 $part }}
+  ANGIOFLOW_{{ upper $part }}: {{ hasPrefix "s3://" $place | ternary $place (printf "s3://%s/%s" $.Values.s3.bucket $place) | quote }}
+  {{- end }}

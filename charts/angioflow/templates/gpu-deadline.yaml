@@ -1,0 +1,30 @@
+{{- if .Values.gpu.enabled }}
+# Argo has no deadline for waiting alone: its `timeout` would also cut a long training short.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "angioflow.metadata" (list . "angioflow-gpu-deadline") | nindent 2 }}
+spec:
+  schedule: {{ quote .Values.gpu.waitCheckSchedule }}
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 1
+  jobTemplate:
+    spec:
+      activeDeadlineSeconds: 600
+      template:
+        metadata:
+          labels:
+            {{- include "angioflow.selector" "gpu-deadline" | nindent 12 }}
+        spec:
+          {{- include "angioflow.pod" . | nindent 10 }}
+          serviceAccountName: angioflow-gpu-deadline
+          restartPolicy: Never
+          containers:
+            - name: check
+              image: {{ include "angioflow.image" (list . "tools") }}
+              {{- include "angioflow.container" . | nindent 14 }}
+              command: [angioflow, pod, gpu-deadline, "--hours={{ .Values.gpu.waitHours }}"]
+              resources:
+                requests: {cpu: 50m, memory: 128Mi}
+                limits: {memory: 256Mi}
+{{- end }}

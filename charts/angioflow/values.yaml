@@ -1,0 +1,109 @@
+# One release a namespace: objects have fixed names, such as workflowtemplate/angioflow-retrain.
+
+images:
+  # Images are <registry>/angioflow-<name>:<tag>, as `make images` names them.
+  registry: localhost
+  # By default the chart's appVersion.
+  tag: ""
+  # By name, such as {trainer: "sha256:..."}. A digest beats the tag.
+  digests: {}
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The chart makes no Secret. Both may be the same one.
+secrets:
+  # Holds AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  s3: angioflow
+  # Holds `key`, at least 32 characters, from which ids are made. Back it up, and never change it.
+  idKey: angioflow
+
+s3:
+  # Such as https://s3.example.org. Leave it empty for the bundled server.
+  endpoint: ""
+  region: us-east-1
+  bucket: angioflow
+  # A ConfigMap whose ca.crt holds the endpoint's private CA.
+  caConfigMap: ""
+  # Each is a prefix in the bucket, or s3://other-bucket/prefix. None may lie within another.
+  workspace: workspace
+  inbox: inbox
+  scans: scans
+  private: private
+  # One server on one volume, without TLS: for trials.
+  bundled:
+    enabled: false
+    image: pgsty/silo:RELEASE.2026-11-12T00-00-00Z
+    size: 100Gi
+    storageClassName: ""
+    resources:
+      requests: {cpu: 100m, memory: 256Mi}
+      limits: {memory: 2Gi}
+
+# The same YAML as `angioflow --settings` takes.
+settings: {}
+# An upload that changed more recently than this is left for the next run.
+settleMinutes: 10
+# Pods at once, for each run.
+parallelism: 10
+
+retrain:
+  enabled: true
+  schedule: "0 2 * * *"
+  timezone: UTC
+  # The longest gap in the schedule, for the alert on a missed run.
+  everyHours: 24
+  # Training studies that must be new, relabelled or gone.
+  minChanged: 5
+
+gpu:
+  # With false, training and prediction use CPUs.
+  enabled: true
+  resource: nvidia.com/gpu
+  # Replaces the default, which is {nvidia.com/gpu.present: "true"}. Give {} for any node.
+  nodeSelector: null
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+  runtimeClassName: ""
+  # It counts against the pod's memory limit.
+  sharedMemory: 8Gi
+  # A run is stopped once a GPU pod has waited this long to start.
+  waitHours: 6
+  waitCheckSchedule: "*/15 * * * *"
+
+# With a storageClassName, each pod gets a volume of this size; without, a folder on its node.
+scratch:
+  # Twice the largest upload.
+  study: {size: 50Gi, storageClassName: ""}
+  # Dataset, training and scoring hold the whole cohort.
+  cohort: {size: 500Gi, storageClassName: ""}
+
+# Laid over the defaults: `all` first, then a step's own, such as {trainer: {limits: {memory: 64Gi}}}.
+resources: {}
+# For every pod but those with a GPU.
+nodeSelector: {}
+tolerations: []
+
+monitoring:
+  # A ServiceMonitor and a PrometheusRule, which need the Prometheus operator.
+  operator: false
+  # On those two, for the selectors of your Prometheus.
+  labels: {}
+  # On the dashboards' ConfigMap, for Grafana's sidecar.
+  dashboardLabels:
+    grafana_dashboard: "1"
+  refreshSeconds: 60
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+networkPolicy:
+  enabled: true
+  # Narrow both to your own addresses.
+  apiServer: {cidrs: [0.0.0.0/0], ports: [443, 6443]}
+  # The port is the endpoint's. For a server inside the cluster, add its pods as `peers`.
+  s3: {cidrs: [0.0.0.0/0], peers: []}
+  # NetworkPolicy peers that may scrape the monitor.
+  scrapers:
+    - namespaceSelector: {}
+  # Peers that may reach the bundled server, beside angioflow's own pods.
+  uploaders: []

@@ -1,0 +1,1 @@
+"""Prometheus metrics, from the records of a workspace."""

@@ -1,0 +1,170 @@
+"""The containers' entry point over a real S3 server, called in the order that Argo calls it."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from angioflow.cli.main import main
+from angioflow.local.annotate import annotate
+from angioflow.local.forget import forget
+from angioflow.local.prune import prune
+from angioflow.pipelines.cluster import OFFERS
+from angioflow.pod.faults import MAX_TRIES
+from angioflow.pod.overview import upload_states
+from angioflow.store import layout
+from angioflow.store.studies import annotated_studies
+from angioflow.store.workspace import sha256_of
+from tests.phantoms import write_study
+from tests.servers import upload_folder
+
+SMALL = {"head_mm": 90, "spacing_mm": 1.1, "frames": 8}
+SECRET = "Zebedee"
+
+
+class Driver:
+    def __init__(self, pipeline):
+        self.pipeline, self.run = pipeline, layout.new_id()
+        self.output = Path(tempfile.gettempdir(), "result")
+
+    def pod(self, *words, expect=0):
+        with pytest.raises(SystemExit) as ended:
+            main(["pod", *words, f"--run={self.run}", f"--pipeline={self.pipeline}"])
+        assert (ended.value.code or 0) == expect
+
+    def ask(self, *words):
+        self.pod(*words, f"--output={self.output}")
+        return json.loads(self.output.read_text())
+
+    def whole(self, settings="{}"):
+        offer, batches = OFFERS[self.pipeline], self.ask("plan", f"--settings={settings}")
+        for batch in range(batches):
+            for step in offer.pipeline.study_steps:
+                self.pod("step", step.stage.name, f"--batch={batch}")
+        if not offer.only_if_needed or self.ask("decide", "--min-changed=1"):
+            for step in offer.pipeline.cohort_steps:
+                self.pod("step", step.stage.name)
+        return self.ask("finish", "--status=Succeeded")
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cohort")
+    for seed in range(2):
+        write_study(folder / f"{SECRET}{seed}", **SMALL, seed=seed)
+    return folder
+
+
+def manifest(site, *rows):
+    text = "\n".join(["study,patient,split", *rows])
+    site.inboxes["studies"].write("manifest.csv", text.encode())
+
+
+def test_from_bucket_to_judged_model_and_no_work_twice(site, cohort, tmp_path, capfd):
+    inbox = site.inboxes["studies"]
+    upload_folder(inbox, cohort)
+    upload_folder(inbox, cohort / f"{SECRET}0", f"{SECRET}-broken/")
+    inbox.write(f"{SECRET}-broken/{min((cohort / f'{SECRET}0').glob('*.gz')).name}", b"rubbish")
+    manifest(site, f"{SECRET}0,{SECRET} A,train", f"{SECRET}1,B,test", f"{SECRET}-broken,C,")
+
+    first = Driver("retrain").whole("training: {steps: 2}")
+    assert (first["studies"], first["set_aside"]) == (3, 1)
+    assert first["result"] in ("promoted", "refused")
+    second = Driver("retrain").whole("training: {steps: 2}")
+    assert (second["result"], second["studies"]) == ("nothing_new", 0)
+
+    scan = sorted((cohort / f"{SECRET}1").glob("*.gz"))[3]
+    site.inboxes["scans"].write(f"{SECRET}.nii.gz", scan.read_bytes())
+    segmented = Driver("segment").whole(f"segmentation: {{model: {first['model']}}}")
+    assert (segmented["result"], segmented["studies"], segmented["set_aside"]) == (
+        "succeeded",
+        1,
+        0,
+    )
+
+    store = site.workspace.store
+    assert SECRET not in "".join(capfd.readouterr())
+    assert not [key for key in store.walk("") if SECRET.encode() in key.encode() + store.read(key)]
+    assert list(site.private.store.walk("runs")) == []
+    states = {Path(state.source).name: state for state in upload_states(site)}
+    assert states[f"{SECRET}-broken"].state == "set aside"
+    assert f"{inbox.locate('')}/{SECRET}-broken/" in states[f"{SECRET}-broken"].reasons[0]
+
+    local, _ = annotate([cohort], tmp_path / "local")
+    assert {each.study: sha256_of(Path(each.labels)) for each in local} == {
+        state.study: state.labels.labels.sha256 for state in annotated_studies(site.workspace)
+    }
+    prune(store.locate(""), older_than_hours=0)
+    (gone,) = forget(f"{SECRET} A", store.locate("")).studies
+    assert not [key for key in store.walk("") if gone in key and key.endswith(".gz")]
+    assert len(annotated_studies(site.workspace)) == 1
+
+
+def test_a_row_that_changes_and_changes_back_is_taken_each_time(site, cohort):
+    upload_folder(site.inboxes["studies"], cohort / f"{SECRET}0", "a/")
+    for split in ("test", "train", "test"):
+        manifest(site, f"a,1,{split}")
+        assert Driver("annotate").whole()["studies"] == 1
+        (state,) = annotated_studies(site.workspace)
+        assert state.annotation.ingest.split == split
+
+
+def test_an_upload_that_changes_after_the_plan_is_left_and_keeps_its_id(site, cohort, tmp_path):
+    study, inbox = shutil.copytree(cohort / f"{SECRET}0", tmp_path / "a"), site.inboxes["studies"]
+    late = {path.name: path.read_bytes() for path in sorted(study.iterdir())[-2:]}
+    for name in late:
+        (study / name).unlink()
+    upload_folder(inbox, study, "a/")
+    Driver("annotate").whole()
+    (before,) = annotated_studies(site.workspace)
+
+    for name in late:
+        inbox.write(f"a/{name}", b"half")
+    driver = Driver("annotate")
+    driver.ask("plan")
+    for name, content in late.items():
+        inbox.write(f"a/{name}", content)
+    driver.pod("step", "ingest", "--batch=0")
+    assert site.workspace.store.children(f"runs/{driver.run}/uploads") == []
+
+    Driver("annotate").whole()
+    (after,) = annotated_studies(site.workspace)
+    assert (after.study, len(after.annotation.ingest.frames)) == (before.study, SMALL["frames"])
+
+
+def test_a_study_that_kills_its_pod_is_set_aside_for_this_run_only(site, cohort, monkeypatch):
+    upload_folder(site.inboxes["studies"], cohort / f"{SECRET}0", "a/")
+    driver = Driver("annotate")
+    driver.ask("plan")
+    driver.pod("step", "ingest", "--batch=0")
+
+    def out_of_memory(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("angioflow.registration.stage.run", out_of_memory)
+    for _ in range(MAX_TRIES):
+        driver.pod("step", "registration", "--batch=0", expect=75)
+    for step in ("registration", "separation", "tracing", "quality"):
+        driver.pod("step", step, "--batch=0")
+    assert driver.ask("finish", "--status=Succeeded")["set_aside"] == 1
+    assert Driver("annotate").ask("plan") == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "result"),
+    [
+        (["--out-of-memory=false"], "failed"),
+        (["--out-of-memory=true"], "out_of_memory"),
+        (['--labels={"angioflow/no-gpu": "true"}'], "no_gpu"),
+    ],
+)
+def test_a_run_that_never_started_still_ends(site, flags, result):
+    assert Driver("retrain").ask("finish", "--status=Failed", *flags)["result"] == result
+
+
+def test_bad_settings_are_not_retried_and_an_empty_workspace_trains_nothing(site, capfd):
+    Driver("retrain").pod("plan", "--settings=trainig: {}", "--output=unused", expect=2)
+    assert "trainig" in capfd.readouterr().err
+    assert Driver("retrain").whole()["result"] == "nothing_new"

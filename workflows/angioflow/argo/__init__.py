@@ -1,0 +1,1 @@
+"""Pipelines as Argo workflows: build them with Hera, submit and follow them."""

@@ -1,0 +1,149 @@
+"""The pipelines as WorkflowTemplates, and the schedule of retraining."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from hera.workflows import DAG, CronWorkflow, Task, WorkflowTemplate
+from hera.workflows import models as m
+
+from angioflow.argo.containers import (
+    EXECUTOR_PATCH,
+    NAME,
+    OUTPUT,
+    USER_ID,
+    step_templates,
+    template_name,
+)
+from angioflow.pipelines.cluster import OFFERS, SELF_TEST, Offer
+from angioflow.pipelines.run import CohortStep, StudyStep
+
+STEPS = f"{NAME}-steps"
+_HEADER = "# Written by `angioflow workflows`. Change the Python, then run `make generate`.\n"
+_WEEK_S = 7 * 24 * 3600
+
+
+def workflow_name(offer: str) -> str:
+    return f"{NAME}-{offer}"
+
+
+def parameters_of(offer: Offer) -> dict[str, str]:
+    """With their defaults."""
+    parameters = {"settings": "{}"}
+    if offer.inbox:
+        parameters["settle-minutes"] = "10"
+    if offer.one_upload:
+        parameters["upload"] = ""
+    if offer.only_if_needed:
+        parameters["min-changed"] = "5"
+    return parameters
+
+
+def as_yaml() -> str:
+    objects = [
+        WorkflowTemplate(name=STEPS, templates=[*step_templates()]),
+        *(_workflow(name, offer) for name, offer in OFFERS.items()),
+        _schedule(),
+    ]
+    documents = [each.to_dict() for each in objects]
+    return _HEADER + yaml.safe_dump_all(documents, sort_keys=False, width=1000)
+
+
+def _step(step: str, pipeline: str, inputs: Mapping[str, str], **options: Any) -> Task:
+    return Task(
+        name=template_name(step),
+        template_ref=m.TemplateRef(name=STEPS, template=template_name(step)),
+        arguments={"pipeline": pipeline, **inputs},
+        **options,
+    )
+
+
+def _chain(steps: Sequence[StudyStep | CohortStep], name: str, **inputs: str) -> list[Task]:
+    tasks: list[Task] = []
+    for step in steps:
+        tasks.append(
+            _step(step.stage.name, name, inputs, depends=tasks[-1].name if tasks else None)
+        )
+    return tasks
+
+
+def _mutex(name: str) -> m.Synchronization:
+    return m.Synchronization(mutexes=[m.Mutex(name=f"{NAME}-{name}")])
+
+
+def _studies(name: str, offer: Offer, given: Mapping[str, str]) -> list[DAG]:
+    planning = {"settle-minutes": "0", "upload": "", **given}
+    planning.pop("min-changed", None)
+    tasks, inner = [_step("plan", name, planning)], []
+    if steps := offer.pipeline.study_steps:
+        number = "{{inputs.parameters.batch}}"
+        batch = DAG(
+            name="batch",
+            inputs=[m.Parameter(name="batch")],
+            tasks=[*_chain(steps, name, batch=number)],
+        )
+        count = m.IntOrString(f"{{{{tasks.plan.outputs.parameters.{OUTPUT}}}}}")
+        fan_out = Task(
+            name="batches",
+            template=batch.name,
+            depends="plan",
+            with_sequence=m.Sequence(count=count),
+            arguments={"batch": "{{item}}"},
+        )
+        tasks, inner = [*tasks, fan_out], [batch]
+    # Two runs over one inbox would both take the same uploads.
+    whole_inbox = offer.inbox and not offer.one_upload and name != SELF_TEST
+    lock = _mutex(str(offer.inbox)) if whole_inbox else None
+    return [DAG(name="studies", tasks=[*tasks], synchronization=lock), *inner]
+
+
+def _workflow(name: str, offer: Offer) -> WorkflowTemplate:
+    parameters = parameters_of(offer)
+    given = {parameter: f"{{{{workflow.parameters.{parameter}}}}}" for parameter in parameters}
+    templates = _studies(name, offer, given)
+    if steps := offer.pipeline.cohort_steps:
+        tasks, condition = [Task(name="studies", template="studies")], None
+        if offer.only_if_needed:
+            least = {"min-changed": given["min-changed"]}
+            tasks.append(_step("decide", name, least, depends="studies"))
+            condition = f"{{{{tasks.decide.outputs.parameters.{OUTPUT}}}}} == true"
+        tasks.append(Task(name="cohort", template="cohort", depends=tasks[-1].name, when=condition))
+        cohort = DAG(name="cohort", tasks=[*_chain(steps, name)])
+        templates = [DAG(name="main", tasks=[*tasks]), *templates, cohort]
+    ending = {
+        "status": "{{workflow.status}}",
+        # The list of failures itself can outgrow a pod's arguments.
+        "out-of-memory": "{{=workflow.failures contains 'OOMKilled'}}",
+        "labels": "{{workflow.labels.json}}",
+    }
+    return WorkflowTemplate(
+        name=workflow_name(name),
+        annotations={"workflows.argoproj.io/description": offer.description},
+        entrypoint=templates[0].name,
+        on_exit="exit",
+        arguments=parameters,
+        templates=[*templates, DAG(name="exit", tasks=[_step("finish", name, ending)])],
+        synchronization=_mutex("training") if steps else None,
+        parallelism=10,
+        service_account_name=NAME,
+        security_context=m.PodSecurityContext(
+            run_as_non_root=True,
+            run_as_user=USER_ID,
+            run_as_group=USER_ID,
+            fs_group=USER_ID,
+            seccomp_profile=m.SeccompProfile(type="RuntimeDefault"),
+        ),
+        pod_spec_patch=EXECUTOR_PATCH,
+        ttl_strategy=m.TTLStrategy(seconds_after_completion=_WEEK_S),
+    )
+
+
+def _schedule() -> CronWorkflow:
+    return CronWorkflow(
+        name=workflow_name("retrain"),
+        schedules=["0 2 * * *"],
+        timezone="UTC",
+        concurrency_policy="Forbid",
+        starting_deadline_seconds=3600,
+        workflow_template_ref=m.WorkflowTemplateRef(name=workflow_name("retrain")),
+    )

@@ -1,0 +1,1 @@
+"""What runs inside a pod: one step of a pipeline, given only a run and a batch number."""

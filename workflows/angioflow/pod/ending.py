@@ -1,0 +1,43 @@
+"""The exit handler: record how a run ended."""
+
+from datetime import UTC, datetime
+
+from angioflow.local.executor import Summary
+from angioflow.pipelines.cluster import OFFERS
+from angioflow.pod import private
+from angioflow.pod.site import Site
+from angioflow.pod.steps import batch_summaries, planned_run
+from angioflow.promotion.request import PROMOTION
+from angioflow.records.runs import Ending, Need, Result
+from angioflow.store import layout
+
+
+def end(site: Site, name: str, pipeline: str, failure: Result | None, *, killed: bool) -> Ending:
+    workspace = site.workspace
+    site.private.store.delete(private.run_prefix(name))
+    ending = Ending(
+        pipeline=pipeline, time=datetime.now(UTC), result=failure or "succeeded", killed=killed
+    )
+    if workspace.store.size_bytes(layout.plan_key(name)):
+        run = planned_run(workspace, name)
+        batches = batch_summaries(run)
+        summary = Summary(
+            studies=sum(batch.studies for batch in batches),
+            failed=[study for batch in batches for study in batch.failed],
+        )
+        workspace.write(layout.summary_key(name), summary)
+        known: dict[str, object] = {"studies": summary.studies, "set_aside": len(summary.failed)}
+        need = workspace.read(layout.need_key(name), Need)
+        if failure:
+            pass
+        elif need and not need.needed:
+            known |= {"result": "nothing_new", "reasons": [need.reason]}
+        elif OFFERS[pipeline].pipeline.cohort_steps:
+            judgement = run.record(PROMOTION)
+            result = "promoted" if judgement.promoted else "refused"
+            known |= {"result": result, "model": judgement.model, "reasons": judgement.reasons}
+        elif not summary.studies:
+            known |= {"result": "nothing_new"}
+        ending = ending.model_copy(update=known)
+    workspace.write(layout.ending_key(name), ending)
+    return ending

@@ -1,0 +1,69 @@
+"""Keep one study's fault from stopping its batch, and its name out of the pod's log."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from angioflow.pipelines.run import Run
+from angioflow.records.errors import BadInputError, PassingFaultError
+from angioflow.records.runs import Outcome
+from angioflow.store import layout
+
+MAX_TRIES = 3
+KILLED, CRASHED, NO_SPACE = "killed", "crashed", "no_space"
+NOT_THE_UPLOADS_FAULT = (KILLED, CRASHED, NO_SPACE, "missing_extra")
+
+
+def guarded(run: Run, step: str, item: str, work: Callable[[], None]) -> str | None:
+    """The code of what set the item aside, if anything did. A passing fault ends the pod.
+
+    Tries are counted in the store, since a pod that runs out of memory counts nothing.
+    """
+    store, key = run.workspace.store, layout.tries_key(run.plan.run, step, item)
+    tries = int(store.read(key) or 0)
+    if tries >= MAX_TRIES:
+        return set_aside(run, step, item, KILLED, f"The pod ended {tries} times at this study.")
+    store.write(key, str(tries + 1).encode())
+    try:
+        work()
+    except BadInputError as error:
+        return set_aside(run, step, item, error.code, error.cause)
+    except PassingFaultError:
+        raise
+    except Exception as error:
+        print_without_message(error)
+        return set_aside(run, step, item, CRASHED, f"angioflow failed ({type(error).__name__}).")
+    return None
+
+
+def set_aside(run: Run, step: str, item: str, code: str, cause: str | None = None) -> str:
+    failure = Outcome(status="failed", seconds=0, code=code, cause=cause)
+    run.workspace.write(layout.outcome_key(run.plan.run, step, item), failure)
+    return code
+
+
+def print_without_message(error: BaseException) -> None:
+    """A library's message may hold a file's name; lines of code hold none."""
+    traceback.print_tb(error.__traceback__)
+    print(type(error).__name__, file=sys.stderr)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Readers of DICOM and NIfTI warn by file name, some from C++."""
+    streams = {1: sys.stdout, 2: sys.stderr}
+    saved = {number: os.dup(number) for number in streams}
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for number, stream in streams.items():
+        stream.flush()
+        os.dup2(nowhere, number)
+    try:
+        yield
+    finally:
+        for number, stream in streams.items():
+            stream.flush()
+            os.dup2(saved[number], number)
+            os.close(saved[number])
+        os.close(nowhere)

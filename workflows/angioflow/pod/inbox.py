@@ -1,0 +1,178 @@
+"""Divide an inbox into uploads, from its listing and its manifests alone.
+
+An upload is a folder or a file at the top of the inbox, or a row of a manifest.
+"""
+
+import hashlib
+import posixpath
+import re
+import unicodedata
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from angioflow.ingest.address import address_of
+from angioflow.ingest.manifest import read_manifest
+from angioflow.local.identity import Identity
+from angioflow.local.sources import MANIFEST_NAME
+from angioflow.records.base import Model
+from angioflow.records.errors import BadInputError
+from angioflow.records.runs import InboxName
+from angioflow.records.tables import MAX_TABLE_BYTES
+from angioflow.store.s3 import Listed, S3Store
+
+_WHOLE_FILE = re.compile(r"\.(nii(\.gz)?|nrrd|mha|json|zip|csv|tsv)$", re.IGNORECASE)
+_PATH_COLUMN = re.compile(r"study|truth|(arterial|venous|late)(_subtracted)?")
+_ROOT = Path("/inbox")
+_NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(slots=True)
+class Piece:
+    """A volume, sidecar, archive or table; or all other files of a folder, as DICOM has many."""
+
+    digest: int = 0
+    size_bytes: int = 0
+    modified: datetime = _NEVER
+
+
+class Upload(Model):
+    """It may name a patient, and never enters the workspace or a log."""
+
+    name: str
+    pieces: list[str]
+    stamp: str
+    size_bytes: int
+    modified: datetime
+    manifest: str | None = None
+    row: dict[str, str] = Field(default_factory=dict)
+    fault: str | None = None
+    """Why it can't be taken, where the listing already tells."""
+
+
+def upload_id(identity: Identity, inbox: InboxName, upload: Upload) -> str:
+    return f"u-{identity.digest(inbox, upload.name)[:12]}"
+
+
+def piece_name(key: str) -> str:
+    folder = posixpath.dirname(key)
+    return key if not folder or _WHOLE_FILE.search(key) else f"{folder}/"
+
+
+def pieces_of(objects: Iterable[Listed]) -> dict[str, Piece]:
+    pieces: dict[str, Piece] = defaultdict(Piece)
+    for item in filter(is_visible, objects):
+        piece = pieces[piece_name(item.key)]
+        # No time in it: a second copy of the same file is nothing new.
+        piece.digest ^= int(hashlib.sha256(f"{item.etag} {item.key}".encode()).hexdigest(), 16)
+        piece.size_bytes += item.size_bytes
+        piece.modified = max(piece.modified, item.modified)
+    return dict(pieces)
+
+
+def is_visible(item: Listed) -> bool:
+    """Neither hidden, as the leavings of file managers are, nor a path that leads elsewhere."""
+    return all(part and not part.startswith(".") for part in item.key.split("/"))
+
+
+def stamp_of(pieces: dict[str, Piece], names: Iterable[str]) -> str:
+    digests = [pieces[name].digest if name in pieces else 0 for name in sorted(names)]
+    return hashlib.sha256(str(digests).encode()).hexdigest()
+
+
+def find_uploads(store: S3Store, inbox: InboxName) -> list[Upload]:
+    """As in a local run, a manifest stands for the whole folder that holds it."""
+    listing = _Listing(store, pieces_of(store.listing("")))
+    manifests = [name for name in listing.pieces if inbox == "studies" and _is_manifest(name)]
+    found = [upload for name in manifests for upload in listing.rows(name)]
+    if all("/" in name for name in manifests):
+        covered = {posixpath.dirname(name) for name in manifests}
+        tops = sorted({name.partition("/")[0] for name in listing.pieces} - covered)
+        found += [
+            listing.upload(top, listing.under(top))
+            for top in tops
+            if not top.lower().endswith((".json", ".csv", ".tsv", ".txt", ".md"))
+        ]
+    uploads: dict[str, Upload] = {}
+    for upload in found:
+        if uploads.setdefault(upload.name, upload).row != upload.row:
+            fault = "Two rows of the manifest name it, and they differ. Keep one."
+            uploads[upload.name] = upload.model_copy(update={"fault": fault})
+    return list(uploads.values())
+
+
+def _is_manifest(name: str) -> bool:
+    top, _, rest = name.lower().partition("/")
+    return rest == MANIFEST_NAME or ("/" not in name and top.endswith((".csv", ".tsv")))
+
+
+def _plain(name: str) -> str:
+    """macOS and Linux spell an accent in different ways."""
+    return unicodedata.normalize("NFC", name)
+
+
+class _Listing:
+    def __init__(self, store: S3Store, pieces: dict[str, Piece]) -> None:
+        self._store, self.pieces = store, pieces
+        self._spelt = {_plain(name): name for name in pieces}
+        self._sorted = sorted(self._spelt)
+
+    def under(self, path: str) -> list[str]:
+        """The pieces of a folder; or a file with its sidecar."""
+        path = _plain(path)
+        start = f"{path}/" if path else ""
+        ends = (bisect_left(self._sorted, text) for text in (start, f"{start}\U0010ffff"))
+        stem = _WHOLE_FILE.sub("", path)
+        files = {path, f"{stem}.json", f"{stem}.JSON"} & self._spelt.keys()
+        return [self._spelt[name] for name in (*self._sorted[slice(*ends)], *files)]
+
+    def upload(self, name: str, names: list[str], **fields: object) -> Upload:
+        chosen = [self.pieces[each] for each in set(names)]
+        return Upload.model_validate(
+            {
+                "name": name,
+                "pieces": sorted(set(names)),
+                "stamp": stamp_of(self.pieces, set(names)),
+                "size_bytes": sum(piece.size_bytes for piece in chosen),
+                "modified": max(piece.modified for piece in (Piece(), *chosen)),
+                **fields,
+            }
+        )
+
+    def rows(self, manifest: str) -> Iterator[Upload]:
+        try:
+            if self.pieces[manifest].size_bytes > MAX_TABLE_BYTES:
+                raise BadInputError(f"The table is past the limit of {MAX_TABLE_BYTES >> 20} MB.")
+            rows = read_manifest(self._store.download(manifest))
+        except BadInputError as error:
+            yield self.upload(manifest, [manifest], fault=error.cause)
+            return
+        for row in rows:
+            upload = self._row(manifest, row.cells, row.line)
+            # A manifest may arrive before the studies that it names.
+            modified = max(upload.modified, self.pieces[manifest].modified)
+            yield upload.model_copy(update={"modified": modified})
+
+    def _row(self, manifest: str, cells: dict[str, str], line: int) -> Upload:
+        paths, names, place = {}, [], f"{manifest}, line {line}"
+        for column, text in cells.items():
+            if text and _PATH_COLUMN.fullmatch(column):
+                folder = _ROOT / posixpath.dirname(manifest)
+                target = address_of(text.replace("\\", "/"), folder).place
+                path = Path(posixpath.normpath(target))
+                if Path(text).is_absolute() or _ROOT not in path.parents:
+                    fault = f"Its {column} lies outside the inbox. Give a path from the manifest."
+                    return self.upload(place, [], row=cells, fault=fault)
+                paths[column] = path.relative_to(_ROOT).as_posix()
+                names += self.under(paths[column])
+        if (study := paths.get("study")) and not self.under(study):
+            names += {piece_name(study)} & self.pieces.keys()  # One DICOM file.
+        name = study or paths.get("arterial") or place
+        # Two rows may choose different series of one folder.
+        name += "".join(cells.get("study", "").partition("#series=")[1:])
+        return self.upload(name, names, manifest=manifest, row=cells)

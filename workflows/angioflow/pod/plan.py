@@ -1,0 +1,101 @@
+"""A run's first step: fix its settings, and divide what is new into batches."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+from angioflow.local.dataset import with_dataset_settings
+from angioflow.local.identity import Identity
+from angioflow.pipelines.cluster import OFFERS, Offer
+from angioflow.pipelines.run import Plan
+from angioflow.pipelines.settings import Settings, changed
+from angioflow.pod import private
+from angioflow.pod.inbox import Upload, find_uploads, upload_id
+from angioflow.pod.site import Site
+from angioflow.records.errors import BadInputError
+from angioflow.records.runs import InboxName, Intake, Start
+from angioflow.store import layout
+from angioflow.store.models import model_or_promoted
+
+# A batch adds 11 nodes to the workflow object, which Argo caps near 1 MB.
+MAX_BATCHES = 50
+# A pod takes seconds to start, so it is given a few uploads.
+MIN_BATCH_SIZE = 4
+# The sections of the settings that an inbox's results depend on.
+_SECTIONS = {"studies": {"recipe", "registration", "tracing"}, "scans": {"recipe", "segmentation"}}
+
+
+def in_batches(tickets: list[str]) -> list[list[str]]:
+    size = max(MIN_BATCH_SIZE, math.ceil(len(tickets) / MAX_BATCHES))
+    return [tickets[start : start + size] for start in range(0, len(tickets), size)]
+
+
+def content_stamp(identity: Identity, upload: Upload) -> str:
+    return identity.digest(upload.stamp, upload.row, upload.fault)[:12]
+
+
+def plan(
+    site: Site, run: str, name: str, settings: Settings, *, settle_minutes: float, only: str = ""
+) -> Plan:
+    """`only` is the id of the one upload to take, new or not."""
+    workspace, offer = site.workspace, OFFERS[name]
+    if offer.one_upload and not only:
+        raise BadInputError("Give the parameter `upload`: an id from `angioflow inbox`.")
+    if offer.pipeline.cohort_steps:
+        settings = with_dataset_settings(workspace, settings)
+    if offer.inbox == "scans":
+        # Fixed now, so that a promotion in the meantime does not split the scans between models.
+        model = model_or_promoted(workspace, settings.segmentation.model)
+        settings = changed(settings, {"segmentation.model": model.name})
+    intake = None
+    if offer.inbox:
+        settled = datetime.now(UTC) - timedelta(minutes=settle_minutes)
+        intake = _take_in(site, run, offer, offer.inbox, settings, settled, only)
+    result = Plan(
+        run=run,
+        pipeline=name,
+        settings=settings,
+        batches=in_batches(intake.tickets if intake else []),
+    )
+    workspace.write(layout.plan_key(run), result)
+    start = Start(pipeline=name, time=datetime.now(UTC), intake=None if only else intake)
+    workspace.write(layout.start_key(run), start)
+    return result
+
+
+def _take_in(
+    site: Site,
+    run: str,
+    offer: Offer,
+    inbox: InboxName,
+    settings: Settings,
+    settled: datetime,
+    only: str,
+) -> Intake:
+    identity = Identity.of(site.workspace)
+    uploads = {upload_id(identity, inbox, u): u for u in find_uploads(site.inboxes[inbox], inbox)}
+    for key in list(site.private.store.walk(private.refusals_prefix(inbox))):
+        if key.rpartition("/")[2].removesuffix(".json") not in uploads:
+            site.private.store.delete(key)
+    if only:
+        if only not in uploads:
+            raise BadInputError("The inbox has no upload with this id. See `angioflow inbox`.")
+        uploads = {only: uploads[only]}
+        if uploads[only].modified > settled:
+            raise BadInputError("The upload may still be arriving. Wait, or lower settle-minutes.")
+    versions = [step.stage.version for step in offer.pipeline.study_steps]
+    method = identity.digest(settings.model_dump(include=_SECTIONS[inbox]), versions)[:8]
+    finished = set() if only else set(site.workspace.store.walk(layout.UPLOADS))
+    ready, arriving = {}, 0
+    for name, upload in sorted(uploads.items()):
+        ticket = f"{name}/{content_stamp(identity, upload)}-{method}"
+        if layout.receipt_key(ticket) in finished:
+            continue
+        if upload.modified > settled:
+            arriving += 1
+        else:
+            ready[ticket] = upload
+    for number, batch in enumerate(in_batches(list(ready))):
+        listed = private.BatchUploads(uploads={ticket: ready[ticket] for ticket in batch})
+        site.private.write(private.batch_key(run, number), listed)
+    print(f"Uploads: {len(uploads)}. New: {len(ready)}. Still arriving: {arriving}.")
+    return Intake(inbox=inbox, tickets=list(ready), arriving=arriving)
