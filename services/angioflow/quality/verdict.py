@@ -91,7 +91,7 @@ def _labels(separation: SeparationRecord, tracing: TracingRecord) -> Iterator[Fi
         message = f"Metal and its streaks leave {separation.metal_ml:.1f} ml unsure."
         yield Finding(code="metal", verdict="check", message=message)
     share = tracing.unsure_vessel_share
-    yield from _graded("unsure", share, 0.1, 0.4, f"{share:.0%} of the traced vessels is unsure.")
+    yield from _graded("unsure", share, 0.06, 0.4, f"{share:.0%} of the traced vessels is unsure.")
     for name in ("artery", "vein"):
         length_mm = tracing.trees[name].length_mm if name in tracing.trees else 0.0
         message = f"Only {length_mm:.0f} mm of {name} was traced."

@@ -32,7 +32,10 @@ def pyramid(ct: Volume) -> list[Volume]:
 def sample_hu(volume: Volume, points_mm: Floats) -> Floats:
     """NaN where there is no data."""
     indices = volume.grid.indices_zyx(points_mm).T
-    hu: Floats = ndimage.map_coordinates(volume.voxels, indices, np.float32, order=1, cval=NO_DATA)
+    # A quadratic B-spline blurs alike wherever it falls; linear samples pull towards the grid.
+    hu: Floats = ndimage.map_coordinates(
+        volume.voxels, indices, np.float32, order=2, cval=NO_DATA, prefilter=False
+    )
     hu[hu < _LOWEST_HU] = np.nan
     return hu
 
@@ -109,7 +112,7 @@ def _strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
     points = grid.points_mm(np.stack(np.unravel_index(flat[best], grid.shape), axis=1))
     centre = points.mean(axis=0)
     jacobian = np.hstack([np.cross(points - centre, gradient[best]), gradient[best]])
-    hu = voxels.take(flat[best]).astype(np.float32)
+    hu = sample_hu(level, points)
     return Edges(points, hu, jacobian, centre, float(grid.spacing_zyx_mm.mean()))
 
 

@@ -3,7 +3,14 @@
 import numpy as np
 from scipy import ndimage
 
-from angioflow.imaging.coarse import binned, dilated, distance_to_mm, largest_component, touching
+from angioflow.imaging.coarse import (
+    binned,
+    components,
+    dilated,
+    distance_to_mm,
+    largest_component,
+    touching,
+)
 from angioflow.imaging.ct import NO_DATA
 from angioflow.imaging.volume import Floats, Mask, Volume, bounding_box
 from angioflow.imaging.zones import Zone
@@ -28,10 +35,12 @@ def head_zones(ct: Volume) -> Volume:
     hu, grid = coarse.voxels, coarse.grid
     seen = hu != NO_DATA
     soft = (hu > BRAIN_HU[0]) & (hu < BRAIN_HU[1])
+    # A vessel that holds contrast is a thin line, and so a minority among its neighbours.
+    soft |= (hu > 0) & (ndimage.uniform_filter(soft.astype(np.float32), 3) > 0.55)
     clearance_mm = distance_to_mm(seen & ~soft, grid) * soft
-    core = largest_component(clearance_mm > BRAIN_CORE_MM) if soft.any() else soft
-    if not core.any() or not (hu > BONE_HU).any():
+    if not (hu > BONE_HU).any() or clearance_mm.max() <= BRAIN_CORE_MM:
         raise BadInputError("No skull around a brain can be found in the scan.", code="no_head")
+    core = _topmost_large_part(clearance_mm > BRAIN_CORE_MM)
     from_core_mm = distance_to_mm(core, grid)
     rim = touching((clearance_mm > BRAIN_RIM_MM) & (from_core_mm < 25), core, 6)
     not_wall = (hu > BRAIN_HU[0]) & (hu < BONE_HU)
@@ -46,6 +55,15 @@ def head_zones(ct: Volume) -> Volume:
     margin = round(MAX_MOTION_MM / ZONE_VOXEL_MM)
     zones = np.pad(zones, margin, mode="edge")
     return Volume(zones, grid.subgrid(zones.shape, -margin))
+
+
+def _topmost_large_part(mask: Mask) -> Mask:
+    """The neck's muscles may be larger than the part of the brain that was scanned."""
+    parts = components(mask, 6)
+    part = parts[mask]
+    sizes = np.bincount(part)
+    topmost: Mask = parts == part[sizes[part] >= 0.1 * sizes.max()][-1]
+    return topmost
 
 
 def _filled(mask: Mask) -> Mask:

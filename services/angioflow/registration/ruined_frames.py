@@ -5,7 +5,7 @@ import numpy as np
 from angioflow.imaging.volume import Floats, Mask
 from angioflow.records.errors import BadInputError
 
-# Mean absolute differences at the skull's edges. Sound frames leave 5 to 30 HU.
+# Mean absolute differences at the skull's edges. Sound frames leave 5 to 25 HU.
 RUINED_HU = 45.0
 RUINED_TIMES_TYPICAL = 3.0
 OTHER_HEAD_HU = 120.0
@@ -15,9 +15,11 @@ OTHER_HEAD_CORRELATION = 0.5
 
 def misfits_hu(skull_hu: Floats) -> Floats:
     """For (frames, samples) with NaN for no data: each frame's distance from the consensus."""
-    masked = np.ma.masked_invalid(skull_hu)
-    consensus = np.ma.median(masked, axis=0) if len(masked) > 2 else masked[::-1]
-    return np.asarray(np.ma.filled(np.abs(masked - consensus).mean(axis=1), 10 * OTHER_HEAD_HU))
+    skull_hu = skull_hu[:, np.isfinite(skull_hu).any(axis=0)]
+    consensus = np.nanmedian(skull_hu, axis=0) if len(skull_hu) > 2 else skull_hu[::-1]
+    off_hu = np.abs(skull_hu - consensus)
+    seen = np.isfinite(off_hu).sum(axis=1)
+    return np.where(seen > 0, np.nansum(off_hu, axis=1) / np.maximum(seen, 1), 10 * OTHER_HEAD_HU)
 
 
 def ruined_frames(skull_hu: Floats) -> Mask:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from angioflow.imaging.ct import NO_DATA
 from angioflow.imaging.resample import resample_labels, resample_runs, runs_of
@@ -52,7 +53,7 @@ def align_series(
     arterial = _arterial_frame(
         [(images[i], matrices[i]) for i in kept],
         times_s[kept],
-        resample_labels(zones, frames[anchor][-1].grid),
+        resample_labels(_interior(zones), frames[anchor][-1].grid),
         subtracted=bool(subtractions),
     )
     reference = int(kept[arterial])
@@ -80,16 +81,22 @@ def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, list[Floats
     return zones, matrices, np.array(list(map(skull.seen_in, frames, matrices)))
 
 
+def _interior(zones: Volume) -> Volume:
+    """The cranial cavity away from the bone, whose edge flickers even without contrast."""
+    cranial = zones.voxels == Zone.CRANIAL
+    return Volume(ndimage.binary_erosion(cranial, iterations=3, border_value=1), zones.grid)
+
+
 def _arterial_frame(
-    posed: list[tuple[Volume, Floats]], times_s: Floats, zones: Volume, *, subtracted: bool
+    posed: list[tuple[Volume, Floats]], times_s: Floats, interior: Volume, *, subtracted: bool
 ) -> int:
-    runs = runs_of(zones.voxels == Zone.CRANIAL)
+    runs = runs_of(interior.voxels)
     rows = list(
-        in_threads(lambda p: resample_runs(p[0], zones.grid, runs, p[1], fill=NO_DATA), posed)
+        in_threads(lambda p: resample_runs(p[0], interior.grid, runs, p[1], fill=NO_DATA), posed)
     )
     samples_hu = np.stack(rows[:1] * subtracted + rows)
     if subtracted:
         samples_hu = with_zero_baseline(samples_hu, np.ones(samples_hu.shape[1], bool))
         times_s = np.append(times_s[0] - SUBTRACTION_LEAD_S, times_s)
-    vessels = enhancing(samples_hu, zones.grid.voxel_mm3, subtracted=subtracted)
+    vessels = enhancing(samples_hu, interior.grid.voxel_mm3, subtracted=subtracted)
     return max(find_bolus(samples_hu[:, vessels], times_s).arterial_frame - subtracted, 0)

@@ -22,4 +22,5 @@ def bone_rim_hu(anatomy_hu: Array, voxels: VoxelSet) -> Floats:
         hard = hu - np.clip(hu, *SOFT_TISSUE_HU)
         squares += ((hard[1] - hard[0]) / (2 * voxels.grid.spacing_zyx_mm[axis])) ** 2
         stride *= size
-    return MISALIGNMENT_MM * np.sqrt(squares)
+    rim_hu: Floats = MISALIGNMENT_MM * np.sqrt(squares)
+    return rim_hu

@@ -1,27 +1,30 @@
 """Decide which pieces are artery, where timing alone cannot.
 
-An artery behind an occlusion fills as late as a vein. But the bolus reaches it along the artery,
-a little later in each piece, while timing jumps where an artery merely touches a vein.
+An artery behind a narrowing or an occlusion fills as late as a vein. Three things give it away.
+The bolus may reach it along the artery, a little later in each piece, while timing jumps where an
+artery merely touches a vein. Its curve has passed no capillaries, and so is still narrow. And it
+tapers away from an artery, where a vein widens towards a sinus; that alone makes it only unsure.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from angioflow.imaging.sparse import linked_groups
 from angioflow.imaging.volume import Array, Floats, Mask
 from angioflow.records.labels import ARTERY, VEIN
+from angioflow.separation.piece_graph import distances, pooled, seeded_forest
 from angioflow.separation.pieces import Pieces
 
 SURELY_EARLY, SURELY_LATE = 0.3, 0.7
 # The most that lateness changes from one piece to the next along one vessel.
 MAX_STEP = 0.3
-# Only a sinus or a large vein is late and fills this much of a piece and of all that it touches.
-WIDE_FILL = 0.85
-POOLING_STEPS = 8
+# Only a sinus or a large vein is late and fills this much of the pieces around it.
+SINUS_FILL = 0.6
+SHAPE_POOLING_STEPS = 8
 VOTES = 9
+# Veins cross arteries, but are seldom this large, this widely joined and this tapered from there.
+MIN_TREE_PIECES, MIN_ENTRY_MM2, MIN_TAPER = 25, 1.0, 0.4
 
 
 @dataclass(frozen=True)
@@ -32,98 +35,99 @@ class Kinds:
 
 
 def classify(pieces: Pieces, breadth: Floats, breadth_weight: Floats) -> Kinds:
-    first, second = steady_links(pieces)
-    lateness = _pooled(pieces.lateness, pieces.lateness_error**-2, first, second, 1)[0]
-    shape, shape_error = _pooled(breadth, breadth_weight, first, second, POOLING_STEPS)
+    steady = steady_links(pieces)
+    lateness, _ = pooled(pieces.lateness, pieces.lateness_error**-2, steady, 1)
+    shape, shape_error = pooled(breadth, breadth_weight, steady, SHAPE_POOLING_STEPS)
     early = ~pieces.mixed & (lateness < SURELY_EARLY)
     late = ~pieces.mixed & (lateness > SURELY_LATE)
-    wide = late & (_pooled(pieces.fill, np.ones(len(pieces)), first, second, 1)[0] > WIDE_FILL)
-    broad = late & (shape > 0.3 + shape_error)
-    narrow = shape < -shape_error
+    broad, narrow = late & (shape > 0.3 + shape_error), shape < -shape_error
+    surely_narrow = shape < -0.3 - 2.5 * shape_error
+    fill, _ = pooled(pieces.fill, np.ones(len(pieces)), steady, 2)
+    sinus = late & ~narrow
+    sinus &= fill > min(SINUS_FILL, np.percentile(fill[sinus], 97) if sinus.any() else 1)
 
-    share = arterial_share(pieces, early, wide | broad, shape)
+    share = share_won(pieces, early, sinus | broad, shape)
     reached = share > 0.5
-    # Noise breaks thin vessels, so a narrow curve also counts near an artery that was reached.
-    group = linked_groups(
-        *(end[narrow[first] & narrow[second]] for end in (first, second)), len(pieces)
-    )
+    branch = _branching_from(reached, sinus, pieces, fill)
+    reached |= branch & surely_narrow
+    group = linked_groups(steady[:, narrow[steady].all(axis=0)], len(pieces))
     reached |= narrow & np.isin(group, group[narrow & reached])
     artery = reached | (lateness < 0.5)
 
-    ambiguous = ~early & (share > 0.2) & (share < 0.8) & ~narrow
+    ambiguous = ~early & ~narrow & (share > 0.2) & (share < 0.8)
     ambiguous |= ~reached & (np.abs(lateness - 0.5) < 0.1)
-    ambiguous |= ~artery & (shape < -3 * shape_error - 0.3)
-    ambiguous |= ~artery & (arterial_share(pieces, early, wide, shape) > 0.8)
+    ambiguous |= ~artery & surely_narrow
+    ambiguous |= branch & ~reached
 
     # A dim sliver at an artery's edge is too noisy to be reached, yet is no vein.
-    a, b = pieces.links
-    close = np.abs(lateness[a] - lateness[b]) < 2.5 * _link_error(pieces, a, b)
+    close = np.abs(np.diff(lateness[pieces.links], axis=0)[0]) < 2.5 * _error(pieces, pieces.links)
     sliver = np.zeros(len(pieces), bool)
-    sliver[a[close & artery[b]]] = sliver[b[close & artery[a]]] = True
-    open_ = pieces.mixed | (sliver & ~artery & ~broad)
-    return Kinds(
-        np.where(open_, 0, np.where(artery, ARTERY, VEIN)).astype(np.uint8), ambiguous & ~open_
-    )
+    sliver[pieces.links[:, close & artery[pieces.links].any(axis=0)]] = True
+    unsettled = pieces.mixed | (sliver & ~artery & ~broad)
+    vessel = np.where(unsettled, 0, np.where(artery, ARTERY, VEIN)).astype(np.uint8)
+    return Kinds(vessel, ambiguous & ~unsettled)
 
 
-def steady_links(pieces: Pieces) -> tuple[Array, Array]:
+def steady_links(pieces: Pieces) -> Array:
     """The links across which timing does not jump."""
-    first, second = pieces.links
-    steady = (
-        (_step(pieces, first, second) < MAX_STEP) & ~pieces.mixed[first] & ~pieces.mixed[second]
-    )
-    return first[steady], second[steady]
+    links = pieces.links
+    return links[:, (_step(pieces, links) < MAX_STEP) & ~pieces.mixed[links].any(axis=0)]
 
 
-def arterial_share(pieces: Pieces, own: Mask, rival: Mask, shape: Floats) -> Floats:
-    """How often each piece falls to the `own` seeds, over a few draws of the noise.
-
-    Each draw is a minimum spanning forest: a piece goes to the seed that it reaches by the path
-    whose worst step is least.
-    """
-    first, second = steady_links(pieces)
-    cost = _step(pieces, first, second) + 0.1 * np.abs(shape[first] - shape[second])
-    count, seeds = len(pieces), np.flatnonzero(own | rival)
-    # One root, tied to every seed at almost no cost, keeps the seeds' trees apart.
-    ends = np.append(first, seeds), np.append(second, np.full(len(seeds), count))
+def share_won(pieces: Pieces, own: Mask, rival: Mask, shape: Floats | None = None) -> Floats:
+    """How often the bolus leads to each piece from the `own` seeds, over a few draws of noise."""
+    links = steady_links(pieces)
+    cost = _step(pieces, links)
+    if shape is not None:
+        cost += 0.1 * np.abs(shape[links[0]] - shape[links[1]])
     rng = np.random.default_rng(0)
-    wins = np.zeros(count)
+    wins = np.zeros(len(pieces))
     for _ in range(VOTES):
-        drawn = cost + _link_error(pieces, first, second) * rng.normal(0, 0.7, len(cost))
-        costs = np.append(np.maximum(drawn, 0) + 1, np.full(len(seeds), 1e-3))
-        costs[: len(cost)][drawn > MAX_STEP] = 0  # A zero is no link.
-        graph = sparse.csr_array(
-            (costs, tuple(e.astype(np.int32) for e in ends)), (count + 1, count + 1)
-        )
-        graph.eliminate_zeros()
-        tree = csgraph.minimum_spanning_tree(graph)[:count, :count].tocoo()
-        group = linked_groups(tree.row, tree.col, count)
-        wins += np.isin(group, group[own])
+        drawn = cost + _error(pieces, links) * rng.normal(0, 0.7, len(cost))
+        open_ = drawn < MAX_STEP
+        tree = linked_groups(seeded_forest(links[:, open_], drawn[open_], own | rival), len(pieces))
+        wins += np.isin(tree, tree[own])
     return wins / VOTES
 
 
-def _link_error(pieces: Pieces, first: Array, second: Array) -> Floats:
-    error: Floats = np.hypot(pieces.lateness_error[first], pieces.lateness_error[second])
+def _branching_from(artery: Mask, sinus: Mask, pieces: Pieces, fill: Floats) -> Mask:
+    """Late trees that are shaped as an artery's branch: joined to it widely, and tapering away.
+
+    Each piece hangs from the artery or the sinus to which its path is widest.
+    """
+    count, links = len(pieces), pieces.links
+    forest = seeded_forest(links, -pieces.link_mm2, artery | sinus)
+    far = distances(forest, artery)
+    hanging = np.isfinite(far) & ~artery
+    tree = linked_groups(forest[:, hanging[forest].all(axis=0)], count)
+    entry_mm2 = np.zeros(count)
+    for inner, outer in (links, links[::-1]):
+        np.maximum.at(entry_mm2, tree[outer[artery[inner]]], pieces.link_mm2[artery[inner]])
+
+    # The first pieces still hold some of the artery.
+    beyond = hanging & (far > 2)
+    size = np.bincount(tree, beyond)[tree]
+
+    def centred(values: Floats) -> Floats:
+        values = np.where(beyond, values, 0)
+        values -= beyond * np.bincount(tree, values)[tree] / np.maximum(size, 1)
+        values /= np.sqrt(np.bincount(tree, values**2)[tree] + 1e-12)
+        return values
+
+    taper = np.bincount(tree, centred(far) * centred(fill))[tree]
+    widest_mm2 = np.zeros(count)
+    inside = beyond[links].all(axis=0)
+    np.maximum.at(widest_mm2, tree[links[0, inside]], pieces.link_mm2[inside])
+    widely_joined = entry_mm2 >= np.maximum(MIN_ENTRY_MM2, 0.6 * widest_mm2)
+    return (size >= MIN_TREE_PIECES) & widely_joined[tree] & (taper < -MIN_TAPER)
+
+
+def _error(pieces: Pieces, links: Array) -> Floats:
+    error: Floats = np.hypot(*pieces.lateness_error[links])
     return error
 
 
-def _step(pieces: Pieces, first: Array, second: Array) -> Floats:
+def _step(pieces: Pieces, links: Array) -> Floats:
     """The change in lateness. A noisy link counts as a larger one, since it could hide a jump."""
-    change = np.abs(pieces.lateness[first] - pieces.lateness[second])
-    step: Floats = change + _link_error(pieces, first, second)
+    step: Floats = np.abs(np.diff(pieces.lateness[links], axis=0)[0]) + _error(pieces, links)
     return step
-
-
-def _pooled(
-    values: Floats, weights: Floats, first: Array, second: Array, steps: int
-) -> tuple[Floats, Floats]:
-    """Weighted means along the links, and their rough errors if weights are inverse variances."""
-    own = np.arange(len(values))
-    ends = np.concatenate([first, second, own]), np.concatenate([second, first, own])
-    around = sparse.csr_array((np.ones(len(ends[0])), ends))
-    degree = around.sum(axis=1)
-    sums = np.stack([values * weights, weights], axis=1)
-    for _ in range(steps):
-        sums = around @ sums / degree[:, None]
-    weight = np.maximum(sums[:, 1], 1e-12)
-    return sums[:, 0] / weight, 1 / np.sqrt(weight * degree * np.sqrt(steps))

@@ -9,13 +9,13 @@ from scipy.interpolate import CubicSpline
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Mask
 from angioflow.separation.curve_fit import CurvePlane
-from angioflow.vessels.bolus import Bolus
+from angioflow.vessels.bolus import Bolus, lumen_level
 
 PIECE_MM = 2.0
 # Neighbouring voxels share their noise; about this much volume gives one independent sample.
 NOISE_GRAIN_MM3 = 0.9
 # With fewer frames in the first pass, a curve's width can't be told from its delay.
-MIN_FRAMES_FOR_SHAPE = 4
+MIN_FRAMES_FOR_SHAPE = 3
 _STEP_S = 0.1
 
 
@@ -30,8 +30,12 @@ class Pieces:
     """Its voxels differ in timing by more than noise explains: two vessels meet in it."""
     fill: Floats
     """The share of its cube that it fills."""
-    links: tuple[Array, Array]
-    """Pairs of pieces that touch."""
+    links: Array
+    """(2, n): pairs of pieces that touch."""
+    link_mm2: Floats
+    """About how much lumen each pair shares."""
+    fullness: Floats
+    """For each voxel: 1 in a lumen, and less where a vessel fills it only in part."""
 
     def __len__(self) -> int:
         return len(self.lateness)
@@ -52,32 +56,41 @@ def cut_into_pieces(
     curves = np.array([mean_of @ frame for frame in hu]) / total
     lateness = plane.lateness(centres)
 
+    late = lateness[piece] > 0.5
+    fullness = weight.copy()
+    for side in (late, ~late):
+        if side.any():
+            fullness[side] = np.minimum(weight[side] / lumen_level(weight[side]), 1)
+
     size = np.bincount(piece)
     samples = np.maximum(size * min(voxels.grid.voxel_mm3 / NOISE_GRAIN_MM3, 1), 1)
     reach = np.hypot(*centres) * plane.vein_angle
     across = plane.along(points, lateness[piece] + np.pi / 2 / plane.vein_angle)
     excess = mean_of @ across**2 / total - noise**2 * (1 + 2 / np.sqrt(samples))
 
-    first, second = (piece[end].astype(np.int64) for end in voxels.pairs)
-    pairs = np.unique(
-        (np.minimum(first, second) * count + np.maximum(first, second))[first != second]
-    )
+    ends = voxels.pairs
+    ends = ends[:, piece[ends[0]] != piece[ends[1]]]
+    low, high = np.sort(piece[ends].astype(np.int64), axis=0)
+    pairs, pair = np.unique(low * count + high, return_inverse=True)
     return Pieces(
         of_voxel=piece,
         curves_hu=curves - curves.mean(axis=0),
         lateness=lateness,
         lateness_error=noise / np.sqrt(samples) / reach,
         mixed=excess > (0.1 * reach) ** 2,
-        fill=size * voxels.grid.voxel_mm3 / cube_grid.voxel_mm3,
-        links=np.divmod(pairs, count),
+        fill=np.bincount(piece, fullness) * voxels.grid.voxel_mm3 / cube_grid.voxel_mm3,
+        links=np.stack(np.divmod(pairs, count)),
+        link_mm2=np.bincount(pair, fullness[ends].min(axis=0) ** 2)
+        * voxels.grid.voxel_mm3 ** (2 / 3),
+        fullness=fullness,
     )
 
 
 def time_to_peak_s(pieces: Pieces, times_s: Floats) -> Floats:
     fine_s = np.arange(times_s[0], times_s[-1] + _STEP_S / 2, _STEP_S)
     # Too few frames don't bound a spline; the brightest frame is then all that is known.
-    if len(times_s) <= MIN_FRAMES_FOR_SHAPE:
-        return times_s[pieces.curves_hu.argmax(axis=0)]
+    if len(times_s) <= MIN_FRAMES_FOR_SHAPE + 1:
+        return times_s.take(np.asarray(pieces.curves_hu.argmax(axis=0), int))
     interpolate = CubicSpline(times_s, np.eye(len(times_s)))(fine_s).astype(np.float32)
     peaks: Floats = fine_s[(pieces.curves_hu.T.astype(np.float32) @ interpolate.T).argmax(axis=1)]
     return peaks

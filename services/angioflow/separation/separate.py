@@ -9,8 +9,8 @@ from angioflow.imaging.volume import Array, Mask
 from angioflow.imaging.zones import Flag
 from angioflow.records.labels import ARTERY, VEIN
 from angioflow.separation.algorithm_1 import suppress
+from angioflow.separation.artefacts import metal_and_streaks, moved_on_its_own
 from angioflow.separation.bone_edges import bone_rim_hu
-from angioflow.separation.metal import metal_and_streaks
 from angioflow.separation.series import Series, fill_gaps
 from angioflow.separation.time_curves import split_by_curves
 from angioflow.vessels.bolus import (
@@ -18,12 +18,12 @@ from angioflow.vessels.bolus import (
     deviation_above,
     enhancing,
     find_bolus,
-    robust_deviation,
     spread_out,
 )
 
 # A voxel is unseen when the frames that missed it carry this share of the fit.
 MAX_MISSING_WEIGHT = 0.3
+MAX_TRUSTED_RIM_HU = 40.0
 BLOOD_ABOVE_BRAIN_HU = 10.0
 
 
@@ -45,19 +45,21 @@ def separate(series: Series, *, algorithm_1: bool) -> Separation:
     head, hu = series.head, series.hu
     gaps, missing = fill_gaps(hu, series.times_s)
     tissue_hu = hu[:, spread_out(len(head))][:, series.cranial[spread_out(len(head))]]
-    metal = metal_and_streaks(series, robust_deviation(tissue_hu[1] - tissue_hu[0]) / np.sqrt(2))
-    trusted = series.cranial & ~metal
-    trusted[gaps] = False
-    trusted = enhancing(hu, head.grid.voxel_mm3, among=trusted, subtracted=series.subtracted)
+    frame_noise_hu = deviation_above(tissue_hu[1] - tissue_hu[0]) / np.sqrt(2)
     anatomy_hu = head.dense(series.anatomy_hu, np.int16)
+    metal = metal_and_streaks(series, frame_noise_hu)
+    sound = series.cranial.copy()
+    sound[gaps] = sound[head.places_of(metal)] = False
+    trusted = enhancing(hu, head.grid.voxel_mm3, among=sound, subtracted=series.subtracted)
+    trusted[trusted] = bone_rim_hu(anatomy_hu, head[trusted]) < MAX_TRUSTED_RIM_HU
 
     bolus = find_bolus(hu[:, trusted], series.times_s)
-    split = split_by_curves(series, bolus, anatomy_hu, metal)
+    split = split_by_curves(series, bolus, anatomy_hu, sound)
     shunt = split.voxels[split.shunt]
     if split.shunt.any():
         trusted[split.columns[split.shunt]] = False
         bolus = find_bolus(hu[:, trusted], series.times_s)
-        split = split_by_curves(series, bolus, anatomy_hu, metal)
+        split = split_by_curves(series, bolus, anatomy_hu, sound)
 
     if algorithm_1:
         frames = (bolus.arterial_frame, bolus.venous_frame)
@@ -82,7 +84,8 @@ def separate(series: Series, *, algorithm_1: bool) -> Separation:
         (Flag.AMBIGUOUS, split.voxels[split.ambiguous]),
         (Flag.SHUNT, shunt),
         (Flag.SHUNT, split.voxels[split.shunt]),
-        (Flag.METAL, head[metal]),
+        (Flag.METAL, metal),
+        (Flag.MOVED, moved_on_its_own(series, frame_noise_hu, float(bolus.artery_hu.max()))),
         (Flag.UNSEEN, unseen),
     ):
         flags.reshape(-1)[voxels.flat] |= np.uint8(flag)

@@ -4,7 +4,7 @@ import numpy as np
 
 from angioflow.imaging.ct import NO_DATA, read_ct
 from angioflow.imaging.nifti import read_grid, read_nifti, write_nifti
-from angioflow.imaging.resample import resample_labels, resample_runs, runs_of
+from angioflow.imaging.resample import resample_evenly, resample_labels, runs_of
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Array, Floats, Grid, Volume, bounding_box, canonical_grid
@@ -84,7 +84,7 @@ def _read_series(request: SeparationRequest, attempt: Attempt, kept: list[int]) 
         source = request.frames[frame]
         ct = read_ct(attempt.fetch(image or source.subtracted or source.image))
         matrix = request.registration.poses[frame].matrix_lps
-        return resample_runs(ct, zones.grid, runs, matrix, fill=NO_DATA)
+        return resample_evenly(ct, zones.grid, runs, matrix)
 
     subtracted = request.frames[0].subtracted is not None
     hu = np.empty((subtracted + len(kept), len(cranial)), np.int16)

@@ -40,23 +40,22 @@ class Split:
     fit: CurveFit
 
 
-def split_by_curves(series: Series, bolus: Bolus, anatomy_hu: Array, spoilt: Mask) -> Split:
-    """`anatomy_hu` is dense; `spoilt` voxels of the head are split, but never taken for a shunt."""
+def split_by_curves(series: Series, bolus: Bolus, anatomy_hu: Array, sound: Mask) -> Split:
+    """`anatomy_hu` is dense; only `sound` voxels of the head can be taken for a nidus."""
     fit = fit_curves(series.hu, bolus, series.cranial)
     plane = fit.plane
     core, core_columns = _detect(series, fit, bolus, anatomy_hu)
     points = fit.points[:, core_columns]
     pieces = cut_into_pieces(core, series.hu[:, core_columns], points, plane, fit.noise)
     kinds = classify(pieces, *breadth(pieces, bolus, series.times_s))
-    fullness = np.hypot(*points) / (plane.gains[0] * bolus.artery_hu.max())
-    shunt = find_shunt(core, fullness * (series.cranial & ~spoilt)[core_columns], pieces)
+    shunt = find_shunt(core, sound[core_columns], pieces)
 
     halo = core.dilated(HALO_VOXELS)
     columns = np.minimum(series.head.places_of(halo), len(series.head) - 1)
     in_head = series.head.flat[columns] == halo.flat
     voxels, columns = halo[in_head], columns[in_head]
     points = fit.points[:, columns]
-    own_lateness = plane.lateness(np.array([voxels.blurred(axis, 0.25) for axis in points]))
+    own_lateness = plane.lateness(np.array([voxels.blurred(axis, 0.4) for axis in points]))
 
     piece = np.full(len(voxels), -1, np.int32)
     settled = kinds.vessel[pieces.of_voxel] > 0
@@ -93,8 +92,7 @@ def _detect(
     clear = strength > DETECTION_SIGMAS * fit.misfit_hu[columns]
     clear &= strength > floor + gain * bone_rim_hu(anatomy_hu, voxels)
     voxels, columns = voxels[clear], columns[clear]
-    speck = voxels.components()
-    large = np.bincount(speck)[speck] * voxels.grid.voxel_mm3 >= MIN_SPECK_MM3
+    large = voxels.in_parts_of(MIN_SPECK_MM3)
     if not large.any():
         raise BadInputError("Nothing in the head enhances as a vessel does.", code="no_contrast")
     return voxels[large], columns[large]

@@ -7,7 +7,7 @@ from angioflow.imaging.volume import Array, Mask
 from angioflow.imaging.zones import Flag
 
 # Where no guess is better than none: an early vein would pass for an artery, a streak for a vessel.
-NO_GUESS = Flag.SHUNT | Flag.METAL | Flag.UNSEEN
+NO_GUESS = Flag.SHUNT | Flag.METAL | Flag.UNSEEN | Flag.MOVED
 # A scalp or neck vessel that brushes the cranial cavity does not thereby lead into it.
 MIN_CRANIAL_SHARE = 0.1
 

@@ -1,8 +1,8 @@
-"""Scale an angiogram so that its background is 0 and a filled lumen is 1."""
+"""Bring an angiogram from any source to a background of 0."""
 
 import numpy as np
 
-from angioflow.imaging.volume import Array, Volume
+from angioflow.imaging.volume import Volume
 from angioflow.records.errors import BadInputError
 from angioflow.vessels.bolus import deviation_above, spread_out
 
@@ -10,11 +10,6 @@ from angioflow.vessels.bolus import deviation_above, spread_out
 BLANK_SHARE = 0.15
 # Vessels fill under a twentieth of a head; a skull fills a fifth.
 MAX_BRIGHT_SHARE = 0.1
-
-
-def lumen_level(vessel_values: Array) -> float:
-    """The value in vessels wide enough to fill a voxel, from the voxels above the noise."""
-    return float(np.percentile(vessel_values, 97))
 
 
 def without_background(angiogram: Volume) -> tuple[Volume, float]:

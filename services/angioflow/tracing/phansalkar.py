@@ -20,14 +20,14 @@ def phansalkar(mean: Floats, deviation: Floats) -> Floats:
 
 def local_threshold(voxels: VoxelSet, values: Array) -> Floats:
     """For an image that holds `values` at `voxels` and 0 elsewhere; statistics are by blocks."""
-    cells, grid = voxels.cells(RADIUS_MM / (_CELLS_IN_RADIUS + 0.5))
+    cell_mm = RADIUS_MM / (_CELLS_IN_RADIUS + 0.5)
+    cells, _ = voxels.cells(cell_mm)
     values = np.clip(values, 0, 1)
     mean, square = (
         ndimage.uniform_filter(
-            np.bincount(cells, power, np.prod(grid.shape)).reshape(grid.shape),
+            voxels.fill_of_cells(cell_mm, power).voxels,
             2 * _CELLS_IN_RADIUS + 1,
         ).take(cells)
-        * (voxels.grid.voxel_mm3 / grid.voxel_mm3)
         for power in (values, values**2)
     )
     return phansalkar(mean, np.sqrt(np.maximum(square - mean**2, 0)))

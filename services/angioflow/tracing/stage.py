@@ -1,5 +1,7 @@
 """The tracing stage: bone-free angiograms in; labels, trees and measurements out."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from angioflow.imaging.files import read_volume
@@ -7,7 +9,6 @@ from angioflow.imaging.nifti import read_grid, read_nifti, write_nifti
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Volume
-from angioflow.imaging.zones import Flag
 from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError
 from angioflow.records.label_sets import BINARY
@@ -28,11 +29,10 @@ from angioflow.vessels.swc import write_swc
 def trace_study(request: TracingRequest, attempt: Attempt) -> TracingRecord:
     separation = request.separation
     flags = read_nifti(attempt.fetch(separation.flags))
-    bone_edges = flags.voxels & np.uint8(Flag.BONE_EDGE) > 0
 
     def trace(image: tuple[Artifact, float]) -> VoxelSet:
         volume = read_nifti(attempt.fetch(image[0]))
-        found = segment_vessels(volume, image[1], request.settings.min_length_mm, bone_edges)
+        found = segment_vessels(volume, image[1], request.settings.min_length_mm, flags.voxels)
         return leading_into_cranium(found, flags.voxels)
 
     arteries, veins = in_threads(
@@ -99,7 +99,7 @@ def _measured(
     attempt: Attempt,
     version: LabelVersion,
     labels: Volume,
-    forests: dict[str, Forest],
+    forests: Mapping[str, Forest],
     unsure_share: float,
 ) -> TracingRecord:
     values = {structure.name: structure.value for structure in version.label_set.structures}

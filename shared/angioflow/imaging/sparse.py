@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from angioflow.imaging.kernel import kernel
-from angioflow.imaging.volume import Array, Floats, Grid, Mask
+from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
 
 
 class VoxelSet:
@@ -36,15 +36,15 @@ class VoxelSet:
 
     @cached_property
     def neighbours(self) -> Array:
-        """(axis, side, voxel): the place in the set of each face neighbour, else the voxel's own."""
+        """(axis, side, voxel): each face neighbour's place in the set, else the voxel's own."""
         return _neighbours(self.flat, self.indices_zyx, np.array(self.grid.shape))
 
     @cached_property
-    def pairs(self) -> tuple[Array, Array]:
-        """Each pair of face neighbours, once."""
+    def pairs(self) -> Array:
+        """(2, n): each pair of face neighbours, once."""
         own = np.broadcast_to(np.arange(len(self), dtype=np.int32), (3, len(self)))
         present = self.neighbours[:, 1] != own
-        return own[present], self.neighbours[:, 1][present]
+        return np.stack([own[present], self.neighbours[:, 1][present]])
 
     def places_of(self, other: "VoxelSet") -> Array:
         """Where the voxels of a subset stand in this set."""
@@ -66,31 +66,29 @@ class VoxelSet:
 
     def components(self, alike: Array | None = None) -> Array:
         """A number for each face-connected part; with `alike`, parts also end where it changes."""
-        first, second = self.pairs
+        pairs = self.pairs
         if alike is not None:
-            same = alike[first] == alike[second]
-            first, second = first[same], second[same]
-        return linked_groups(first, second, len(self))
+            pairs = pairs[:, alike[pairs[0]] == alike[pairs[1]]]
+        return linked_groups(pairs, len(self))
 
-    def blurred(self, values: Array, sigma_mm: float) -> Floats:
-        """Near a Gaussian, for a sigma of up to about one voxel. The set's border reflects."""
+    def in_parts_of(self, at_least_mm3: float) -> Mask:
+        """Which voxels belong to a connected part this large."""
+        part = self.components()
+        large: Mask = np.bincount(part)[part] * self.grid.voxel_mm3 >= at_least_mm3
+        return large
+
+    def blurred(self, values: Array, sigma_voxels: float) -> Floats:
+        """Near a Gaussian. The set's border reflects."""
         result = values.astype(np.float32)
-        for (before, after), spacing_mm in zip(
-            self.neighbours, self.grid.spacing_zyx_mm, strict=True
-        ):
-            variance = (sigma_mm / spacing_mm) ** 2
-            passes = int(np.ceil(variance / 0.6))
-            for _ in range(passes):
-                result = _spread(result, before, after, np.float32(variance / passes / 2))
+        passes = int(np.ceil(sigma_voxels**2 / 0.6))
+        for before, after in [*self.neighbours] * passes:
+            result = _spread(result, before, after, np.float32(sigma_voxels**2 / passes / 2))
         return result
 
-    def highest_near(self, values: Array, radius_mm: float) -> Array:
+    def highest_near(self, values: Array, steps: int) -> Array:
         """The maximum over a cube, as far as it can be reached inside the set."""
-        for (before, after), spacing_mm in zip(
-            self.neighbours, self.grid.spacing_zyx_mm, strict=True
-        ):
-            for _ in range(max(1, round(radius_mm / spacing_mm))):
-                values = np.maximum(values, np.maximum(values[before], values[after]))
+        for before, after in [*self.neighbours] * steps:
+            values = np.maximum(values, np.maximum(values[before], values[after]))
         return values
 
     def cells(self, size_mm: float) -> tuple[Array, Grid]:
@@ -99,10 +97,16 @@ class VoxelSet:
         grid = self.grid.subgrid(-(self.grid.shape // -factors), (factors - 1) / 2, factors)
         return np.ravel_multi_index(tuple((self.indices_zyx // factors).T), grid.shape), grid
 
+    def fill_of_cells(self, size_mm: float, weights: Array | None = None) -> Volume:
+        """The share of each of the `cells` that the set fills; voxels may count for less than 1."""
+        cells, grid = self.cells(size_mm)
+        sums = np.bincount(cells, weights, int(np.prod(grid.shape))).reshape(grid.shape)
+        return Volume(sums * (self.grid.voxel_mm3 / grid.voxel_mm3), grid)
 
-def linked_groups(first: Array, second: Array, count: int) -> Array:
-    """A group number for each of `count` items, given the pairs that are linked."""
-    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+
+def linked_groups(links: Array, count: int) -> Array:
+    """A group number for each of `count` items, given the (2, n) pairs that are linked."""
+    graph = sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(count, count))
     groups: Array = csgraph.connected_components(graph, directed=False)[1]
     return groups
 

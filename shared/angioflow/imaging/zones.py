@@ -25,5 +25,5 @@ class Flag(IntFlag):
     METAL = 16
     UNSEEN = 32
     """At or past the end of the scanned volume in frames that matter."""
-
-    UNSURE = AMBIGUOUS | SHUNT | METAL | UNSEEN
+    MOVED = 64
+    """The jaw or the neck moved on its own here."""

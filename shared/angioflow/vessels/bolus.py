@@ -43,6 +43,11 @@ def deviation_above(values: Array) -> float:
     return float(upper - middle)
 
 
+def lumen_level(vessel_values: Array) -> float:
+    """The value in vessels wide enough to fill a voxel, from the voxels above the noise."""
+    return float(np.percentile(vessel_values, 98.5))
+
+
 def spread_out(count: int, most: int = _NOISE_SAMPLES) -> slice:
     """Picks at most about `most` of `count` items, evenly."""
     return slice(None, None, max(1, count // most))
@@ -69,7 +74,7 @@ def enhancing(
             code="no_contrast",
         )
     # Voxels that a vessel fills only in part have noisier curves.
-    filled: Mask = bright & (rise_hu > 0.5 * np.percentile(rise_hu[bright], 90))
+    filled: Mask = bright & (rise_hu > 0.4 * np.percentile(rise_hu[bright], 90))
     return filled
 
 
@@ -80,8 +85,24 @@ def find_bolus(curves_hu: Array, times_s: Floats) -> Bolus:
     # Squared, so that the first pass and not the recirculation sets the time.
     weights = curves**2
     centre_s = times_s @ weights / weights.sum(axis=0)
-    # Sinuses hold most of the blood in the head, so only a small share is surely arterial.
-    first_s, early_s, late_s, last_s = np.percentile(centre_s, [1, 8, 65, 95])
-    artery = np.median(curves[:, (centre_s >= first_s) & (centre_s <= early_s)], axis=1)
-    vein = np.median(curves[:, (centre_s >= late_s) & (centre_s <= last_s)], axis=1)
-    return Bolus(artery - artery.min(), vein - vein.min())
+    rise_hu = curves.max(axis=0)
+    order = np.argsort(centre_s, kind="stable")
+    early, late = np.split(order, [_widest_split(centre_s[order])])
+
+    def typical(voxels: Array, first_share: float, last_share: float) -> Floats:
+        # The brightest are those that a vessel fills, so their height is the blood's own.
+        voxels = voxels[rise_hu[voxels] >= np.percentile(rise_hu[voxels], 70)]
+        chosen = voxels[int(first_share * len(voxels)) : int(last_share * len(voxels)) + 1]
+        curve: Floats = np.median(curves[:, chosen], axis=1)
+        curve -= curve.min()
+        return curve
+
+    # Away from the extremes, which are noise, and from the middle, where the two kinds mix.
+    return Bolus(typical(early, 0.03, 0.4), typical(late, 0.3, 0.9))
+
+
+def _widest_split(rising: Floats) -> int:
+    """Otsu's: how many values belong to the lower of two groups."""
+    count, lower = len(rising), np.arange(1, len(rising))
+    excess = np.cumsum(rising - rising.mean())[:-1]
+    return 1 + int(np.argmax(excess**2 / (lower * (count - lower))))

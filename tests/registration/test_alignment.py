@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from angioflow.imaging.ct import as_ct
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.resample import resample_labels
+from angioflow.imaging.volume import Grid, Volume
+from angioflow.imaging.zones import Zone
+from angioflow.phantom.anatomy import Part
+from angioflow.records.errors import BadInputError
+from angioflow.registration.ants_engine import ants_matrix
+from angioflow.registration.gauss_newton import pyramid
+from angioflow.registration.head import head_zones
+from angioflow.registration.series import align_series
+from tests.phantoms import simulate, transform_error_mm
+
+
+def pyramids(phantom):
+    frames = (phantom.frame(n) for n in range(len(phantom.times_s)))
+    return [pyramid(as_ct(Volume(frame.voxels.copy(), frame.grid))) for frame in frames]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"seed": 50, "motion": 5},
+        {"seed": 51, "jaw_motion": 4},
+        {"seed": 52, "cone": True, "clip": True},
+    ],
+    ids=str,
+)
+def test_poses_are_found_to_a_twentieth_of_a_millimetre(options):
+    phantom = simulate(**options)
+    found = align_series(pyramids(phantom), np.array(phantom.times_s))
+    assert abs(found.reference_frame - phantom.arterial_frame) <= 1
+    assert not found.ruined.any()
+    errors_mm = [
+        transform_error_mm(phantom, found.reference_frame, frame, matrix)
+        for frame, matrix in enumerate(found.matrices)
+    ]
+    assert np.mean(errors_mm) < 0.05
+
+
+def test_a_frame_with_another_origin_is_still_found():
+    phantom = simulate(seed=53, frames=5)
+    frames = pyramids(phantom)
+    shift = np.eye(4)
+    shift[:3, 3] = (60, -45, 300)
+    frames[4] = [
+        Volume(v.voxels, Grid(v.grid.shape, shift @ v.grid.index_to_lps)) for v in frames[4]
+    ]
+    found = align_series(frames, np.array(phantom.times_s))
+    matrix = np.linalg.inv(shift) @ found.matrices[4]
+    assert transform_error_mm(phantom, found.reference_frame, 4, matrix) < 0.1
+
+
+def test_ants_gives_the_same_map_in_the_same_direction():
+    phantom = simulate(seed=54, frames=3, motion=3, head_mm=90, spacing_mm=1.3)
+    matrix = ants_matrix(phantom.frame(1), phantom.frame(2), "Rigid")
+    assert transform_error_mm(phantom, 1, 2, np.eye(4)) > 1.5
+    assert transform_error_mm(phantom, 1, 2, matrix) < 0.4
+
+
+@pytest.mark.parametrize("frame", [0, 3])
+def test_zones_hold_the_sinuses_and_not_the_scalp_with_or_without_contrast(frame):
+    phantom = simulate(seed=55, bone_flap=True)
+    parts = phantom.parts(frame)
+    zones = resample_labels(head_zones(phantom.frame(frame)), parts.grid).voxels
+    assert np.mean(zones[parts.voxels == Part.SINUS] != Zone.OUTSIDE) > 0.97
+    assert np.mean(zones[parts.voxels == Part.SCALP_VESSEL] == Zone.CRANIAL) < 0.01
+
+
+def test_a_real_cranium_has_a_brains_volume(public_data):
+    zones = head_zones(as_ct(read_volume(public_data / "head_ct/cranium.nii.gz")))
+    assert 1200 < np.sum(zones.voxels == Zone.CRANIAL) * zones.grid.voxel_mm3 / 1000 < 1900
+
+
+def test_a_scan_with_no_skull_is_refused():
+    water = np.random.default_rng(0).normal(0, 10, (40, 50, 60)).astype(np.int16)
+    with pytest.raises(BadInputError, match="No skull"):
+        head_zones(Volume(water, Grid.axial(water.shape, 2.0)))
