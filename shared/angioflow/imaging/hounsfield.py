@@ -24,8 +24,9 @@ def require_hounsfield(voxels: Array, source: str) -> None:
     )
     low, high = sample.min(), sample.max()
     is_crop = low < -20 and tissue > 0.25 and raised_tissue < 0.03
-    # A subtraction has noise where a head has tissue, but around zero.
-    has_tissue = tissue >= _MIN_SHARE and np.median(sample[abs(sample) < 200]) > _MIN_MEDIAN_HU
+    # A subtraction has noise where a head has tissue, but around zero. Padding may be zero too.
+    near_water = sample[(abs(sample) < 200) & (sample != 0)]
+    has_tissue = tissue >= _MIN_SHARE and np.median(near_water) > _MIN_MEDIAN_HU
     if not has_tissue or (air < _MIN_SHARE and not is_crop):
         raise BadInputError(
             f"It is not CT in Hounsfield units (HU): its values run from {low:g} to {high:g}, "
