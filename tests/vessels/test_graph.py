@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Volume
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import ARTERY_VEIN
@@ -11,7 +12,6 @@ from angioflow.vessels.components import count_components
 from angioflow.vessels.graph import forest_of, forests_of
 from angioflow.vessels.morphometry import write_morphometry
 from angioflow.vessels.swc import read_swc, write_swc
-from angioflow.vessels.voxels import VoxelSet
 from tests.shapes import blobs, curve_length_mm, segment, stored_otherwise, tubes
 
 TURN = np.linspace(0, 1, 600)[:, None]
@@ -95,7 +95,7 @@ def test_storage_order_changes_nothing(tree):
 def test_each_piece_becomes_one_tree(seed):
     mask = blobs(seed, share=0.03 + 0.05 * seed, blur=0.7)
     forest = forest_of(mask)
-    assert (forest.parent < 0).sum() == count_components(VoxelSet.of(mask))
+    assert (forest.parent < 0).sum() == count_components(VoxelSet.of(mask.voxels, mask.grid))
     assert (forest.parent < np.arange(len(forest.parent))).all()
     assert (forest.radius_mm > 0).all()
     assert sum(b.length_mm for b in forest.branches) == pytest.approx(forest.length_mm)

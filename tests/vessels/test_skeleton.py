@@ -6,10 +6,11 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.measure import euler_number
 
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.vessels.components import count_components, without_cavities
+from angioflow.vessels.depth import depths_mm
 from angioflow.vessels.skeleton import centreline
-from angioflow.vessels.voxels import VoxelSet
 from tests.shapes import SPACING_ZYX_MM, blobs, segment, stored_otherwise, tubes
 
 random_masks = st.builds(
@@ -25,12 +26,12 @@ def topology(mask):
 
 @given(random_masks)
 def test_sparse_operations_equal_their_dense_counterparts(mask):
-    voxels, dense = VoxelSet.of(mask), mask.voxels
+    voxels, dense = VoxelSet.of(mask.voxels, mask.grid), mask.voxels
     depth = ndimage.distance_transform_edt(np.pad(dense, 1), SPACING_ZYX_MM)[1:-1, 1:-1, 1:-1]
-    assert voxels.depth_mm() == pytest.approx(depth[dense], rel=1e-5)
+    assert depths_mm(voxels) == pytest.approx(depth[dense], rel=1e-5)
     assert np.array_equal(voxels.on_surface(), ~ndimage.binary_erosion(dense)[dense])
     assert count_components(voxels) == topology(dense)[0]
-    filled = without_cavities(voxels).mask_on(mask.grid).voxels
+    filled = without_cavities(voxels).dense(True, bool)
     assert np.array_equal(filled, ndimage.binary_fill_holes(dense))
 
 
@@ -72,3 +73,13 @@ def test_storage_order_changes_nothing():
 def test_only_an_empty_mask_has_an_empty_centreline(fill):
     mask = Volume(np.full((4, 6, 8), fill), Grid.axial((4, 6, 8), 1.0))
     assert centreline(mask).voxels.any() == fill
+
+
+def test_a_set_is_the_same_however_its_volume_is_stored_and_finds_its_way_back():
+    mask = blobs(5)
+    numbered = Volume(mask.voxels * mask.voxels.cumsum().reshape(mask.grid.shape), mask.grid)
+    for other in stored_otherwise(numbered):
+        voxels, values = nonzero_voxels(other)
+        assert np.array_equal(voxels.indices_zyx, np.argwhere(mask.voxels))
+        assert np.array_equal(values, np.arange(1, len(voxels) + 1))
+        assert np.array_equal(other.voxels.take(voxels.flat_on(other.grid)), values)

@@ -13,12 +13,12 @@ from angioflow.evaluator.request import EvaluationSettings
 from angioflow.evaluator.scoring import Score, Scorer
 from angioflow.evaluator.targets import CLASSES
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import LabelSet
 from angioflow.records.scores import Scans, TruthKind
 from angioflow.stage.progress import report_progress
 from angioflow.stage.threads import in_threads
-from angioflow.vessels.voxels import VoxelSet
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import numpy as np
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.resample import resample_labels
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
 from angioflow.records.errors import BadInputError
 from angioflow.records.label_sets import BINARY
 from angioflow.records.labels import LabelSet
-from angioflow.vessels.voxels import VoxelSet, nonzero_voxels
 
 # A head's vessels fill about a million voxels; memory grows by some 100 bytes for each.
 MAX_LABELLED_VOXELS = 25_000_000
@@ -61,8 +61,8 @@ def label_map_of(volume: Volume, source: Path | None = None) -> LabelMap:
             "Is it an image instead of a label map?",
             source=source,
         )
-    voxels = VoxelSet.of(Volume(labelled, volume.grid))
-    values = stored[voxels.indices_on(volume.grid)]
+    voxels, _ = nonzero_voxels(Volume(labelled, volume.grid))
+    values = stored.take(voxels.flat_on(volume.grid))
     if stored.dtype.kind == "f":
         off = np.abs(values - np.rint(values))
         if off.max(initial=0) > _WHOLE_TOLERANCE:
@@ -108,9 +108,9 @@ def on_truth_grid(
     """`labels` on the truth's grid, and what the reader must know if that took resampling."""
     own, grid = labels.grid, truth.grid
     if own.matches(grid):
-        return LabelMap(VoxelSet(labels.voxels.zyx, grid), labels.values), None
-    seen = covered(grid.points_mm(truth.voxels.zyx), own)
-    inside = covered(own.points_mm(labels.voxels.zyx), grid)
+        return LabelMap(VoxelSet(labels.voxels.flat, grid), labels.values), None
+    seen = covered(truth.voxels.points_mm(), own)
+    inside = covered(labels.voxels.points_mm(), grid)
     if (len(seen) and not seen.any()) or (not len(seen) and len(inside) and not inside.any()):
         apart_mm = np.linalg.norm(own.corners_mm().mean(axis=0) - grid.corners_mm().mean(axis=0))
         raise BadInputError(
@@ -119,17 +119,15 @@ def on_truth_grid(
             source=source,
             code="no_overlap",
         )
-    dense = np.zeros(own.shape, np.min_scalar_type(max(labels.distinct, default=0)))
-    if min(labels.distinct, default=0) < 0:
-        dense = dense.astype(np.int32)
-    dense[labels.voxels.indices_on(own)] = labels.values
+    dtype = np.result_type(np.uint8, *map(np.min_scalar_type, labels.distinct))
+    dense = labels.voxels.dense(labels.values, dtype)
     voxels, values = nonzero_voxels(resample_labels(Volume(dense, own), grid))
     note = f"resampled by nearest neighbour from {_described(own)} onto {_described(grid)}"
     if not seen.all():
         note += f"; {1 - seen.mean():.1%} of the truth lies outside it and counts as missed"
     if not inside.all():
         note += f"; {1 - inside.mean():.1%} of it lies outside the truth's grid and is not scored"
-    return LabelMap(VoxelSet(voxels.zyx, grid), values.astype(np.int64)), note
+    return LabelMap(VoxelSet(voxels.flat, grid), values.astype(np.int64)), note
 
 
 def _described(grid: Grid) -> str:

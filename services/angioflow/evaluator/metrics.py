@@ -10,10 +10,11 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Mask
 from angioflow.vessels.components import count_components
+from angioflow.vessels.depth import depths_mm
 from angioflow.vessels.skeleton import on_centreline
-from angioflow.vessels.voxels import VoxelSet
 
 # A distance of exactly the tolerance must not depend on a header's last digit.
 _TOLERANCE_SLACK = 1e-4
@@ -97,10 +98,10 @@ class Shape:
     def __init__(self, voxels: VoxelSet, ruler: Ruler) -> None:
         self.voxels, self.ruler = voxels, ruler
         self.surface = voxels.on_surface()
-        self.central = on_centreline(voxels, voxels.depth_mm())
+        self.central = on_centreline(voxels, depths_mm(voxels))
         self.components = count_components(voxels)
         self._shell = voxels[self.surface]
-        self._tree = KDTree(self._shell.zyx @ ruler.steps, leafsize=32, balanced_tree=False)
+        self._tree = KDTree(self._shell.indices_zyx @ ruler.steps, leafsize=32, balanced_tree=False)
 
     def reach_from(self, other: "Shape") -> "Reach":
         inside = other.voxels.within(self.voxels)
@@ -112,7 +113,7 @@ class Shape:
         nearest = self._nearest_everywhere() if many else None
         for start in range(0, len(asked), _QUERY_CHUNK):
             part = asked[start : start + _QUERY_CHUNK]
-            zyx = other.voxels.zyx[part]
+            zyx = other.voxels.indices_zyx[part]
             if nearest is None:
                 distance[part] = self._tree.query(zyx @ self.ruler.steps)[0]
             else:
@@ -125,7 +126,7 @@ class Shape:
         from scipy import ndimage
 
         nearest: Array = ndimage.distance_transform_edt(
-            ~self._shell.mask_on(self.voxels.grid).voxels,
+            ~self._shell.dense(True, bool),
             np.linalg.norm(self.ruler.steps, axis=1),
             return_distances=False,
             return_indices=True,

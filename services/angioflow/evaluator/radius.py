@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array
 from angioflow.vessels.graph import forest_of
-from angioflow.vessels.voxels import VoxelSet
 
 _EDGES_MM = (0.75, 1.25, 2.0)
 BANDS = (
@@ -22,6 +22,6 @@ def radius_bands(voxels: VoxelSet) -> Array:
     if not len(voxels):
         return np.empty(0, np.uint8)
     forest = forest_of(voxels)
-    nearest = KDTree(forest.points_mm).query(voxels.grid.points_mm(voxels.zyx))[1]
+    nearest = KDTree(forest.points_mm).query(voxels.points_mm())[1]
     bands: Array = np.digitize(forest.radius_mm, _EDGES_MM).astype(np.uint8)[nearest]
     return bands

@@ -196,7 +196,7 @@ def _projections(findings: Findings, result: CaseResult) -> Iterator[Markup]:
     grid = truth.labels.grid
     for model, path in result.case.predictions.items():
         prediction, _ = truth.prediction(path, model)
-        shown = np.concatenate([truth.labels.voxels.zyx, prediction.voxels.zyx])
+        shown = np.concatenate([truth.labels.voxels.indices_zyx, prediction.voxels.indices_zyx])
         if not len(shown):
             continue
         shown_mm = grid.points_mm(shown[:: 1 + len(shown) // 200_000])
@@ -207,12 +207,12 @@ def _projections(findings: Findings, result: CaseResult) -> Iterator[Markup]:
             predicted = prediction.select(values)
             found, false = true.within(predicted), predicted[~predicted.within(true)]
             layers = [
-                (grid.points_mm(false[false.on_surface()].zyx), FALSE_COLOUR),
+                (false[false.on_surface()].points_mm(), FALSE_COLOUR),
                 (
-                    grid.points_mm(true[found].zyx),
+                    true[found].points_mm(),
                     VEIN_COLOUR if target.name == "vein" else ARTERY_COLOUR,
                 ),
-                (grid.points_mm(true[~found].zyx), MISSED_COLOUR),
+                (true[~found].points_mm(), MISSED_COLOUR),
             ]
             for plane in (CORONAL, SAGITTAL, AXIAL):
                 picture = projection(layers, plane, extent_mm, float(grid.spacing_zyx_mm.max()))

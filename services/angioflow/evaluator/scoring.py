@@ -82,7 +82,7 @@ class Scorer:
         if vessel not in self._classes:
             return np.empty((0, 3))
         shape = self._truths[self._classes[vessel]]
-        return shape.voxels.grid.points_mm(shape.voxels.zyx[shape.central])
+        return shape.voxels[shape.central].points_mm()
 
     def score(self, prediction: LabelMap, label_set: LabelSet) -> list[Score]:
         """`prediction` lies on the truth's grid."""

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from angioflow.imaging.sparse import nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Volume, transform_points
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import LabelSet
 from angioflow.review.draft import Draft
 from angioflow.vessels.graph import Branch, Forest
-from angioflow.vessels.voxels import nonzero_voxels
 
 # A rim that a person added, or that another frame's grid gives, goes with its branch.
 _REACH_VOXELS = 1.8
@@ -37,7 +37,7 @@ class BranchMap:
         cls, traced: Volume, label_set: LabelSet, forests: Mapping[str, Forest], to_draft: Floats
     ) -> "BranchMap":
         voxels, values = nonzero_voxels(traced)
-        points_mm = voxels.grid.points_mm(voxels.zyx)
+        points_mm = voxels.points_mm()
         numbers = np.zeros(len(values), np.int32)
         for structure in label_set.structures:
             own = values == structure.value

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from angioflow.imaging.kernel import kernel
-from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
+from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume, canonical_grid
 
 
 class VoxelSet:
@@ -32,7 +32,23 @@ class VoxelSet:
 
     @cached_property
     def indices_zyx(self) -> Array:
-        return np.stack(np.unravel_index(self.flat, self.grid.shape), axis=1).astype(np.int32)
+        return _unravel(self.flat, np.array(self.grid.shape))
+
+    def points_mm(self) -> Floats:
+        return self.grid.points_mm(self.indices_zyx)
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """The first index and the shape of the box that leaves one empty voxel all round."""
+        if not len(self):
+            return np.zeros(3, np.int64), np.full(3, 2)
+        start = np.array([int(axis.min()) - 1 for axis in self.indices_zyx.T])
+        return start, np.array([int(axis.max()) + 2 for axis in self.indices_zyx.T]) - start
+
+    @cached_property
+    def in_box(self) -> Array:
+        """Sorted indices into the raveled `box`, where no step to a neighbour wraps round."""
+        return _ravel(self.indices_zyx, *self.box)
 
     @cached_property
     def neighbours(self) -> Array:
@@ -50,6 +66,29 @@ class VoxelSet:
         """Where the voxels of a subset stand in this set."""
         return np.searchsorted(self.flat, other.flat)
 
+    def within(self, other: "VoxelSet") -> Mask:
+        """Which of these voxels `other`, on the same grid, holds too."""
+        return _members(self.flat, other.flat, 0)
+
+    def on_surface(self) -> Mask:
+        """Which voxels have a face to the background or to the outside of the grid."""
+        _, rows, columns = self.box[1]
+        inner = np.ones(len(self), bool)
+        for step in (1, int(columns), int(rows * columns)):
+            inner &= _members(self.in_box, self.in_box, step)
+            inner &= _members(self.in_box, self.in_box, -step)
+        return ~inner
+
+    def flat_on(self, grid: Grid) -> Array:
+        """Indices into another raveled grid that holds these voxels, with its axes in any order."""
+        matrix = np.rint(np.linalg.solve(grid.index_to_lps, self.grid.index_to_lps)).astype(int)
+        if np.array_equal(matrix, np.eye(4)) and grid.shape == self.grid.shape:
+            return self.flat
+        _, rows, columns = grid.shape
+        steps = np.array([rows * columns, columns, 1]) @ matrix[:3]
+        flat: Array = self.indices_zyx @ steps[:3] + steps[3]
+        return flat
+
     def values(self, volume: Array) -> Array:
         return volume.take(self.flat)
 
@@ -57,6 +96,11 @@ class VoxelSet:
         volume = np.zeros(self.grid.shape, dtype)
         volume.reshape(-1)[self.flat] = values
         return volume
+
+    def painted_box(self, values: Array | int = 1) -> Array:
+        voxels = np.zeros(self.box[1], np.uint8)
+        voxels.reshape(-1)[self.in_box] = values
+        return voxels
 
     def dilated(self, steps: int) -> "VoxelSet":
         """With all voxels that lie within so many face-to-face steps."""
@@ -104,11 +148,77 @@ class VoxelSet:
         return Volume(sums * (self.grid.voxel_mm3 / grid.voxel_mm3), grid)
 
 
+def nonzero_voxels(volume: Volume) -> tuple[VoxelSet, Array]:
+    """The voxels that are not 0, and their values.
+
+    The set's grid is canonical, so that no tie is broken by how a file stored its axes.
+    """
+    rows = np.ascontiguousarray(volume.voxels).reshape(-1, volume.grid.shape[2])
+    stored = VoxelSet(_nonzero(rows.view(np.uint8) if rows.dtype == bool else rows), volume.grid)
+    grid = canonical_grid(volume.grid)
+    flat = stored.flat_on(grid)
+    order = np.argsort(flat, kind="stable")
+    return VoxelSet(flat[order], grid), stored.values(rows)[order]
+
+
 def linked_groups(links: Array, count: int) -> Array:
     """A group number for each of `count` items, given the (2, n) pairs that are linked."""
     graph = sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(count, count))
     groups: Array = csgraph.connected_components(graph, directed=False)[1]
     return groups
+
+
+@kernel
+def _nonzero(rows: Array) -> Array:
+    """`np.flatnonzero`, which is slow on all but booleans."""
+    counts = np.zeros(len(rows), np.int32)
+    for n in range(len(rows)):
+        row, count = rows[n], np.int32(0)
+        for x in range(len(row)):
+            count = np.int32(count + (row[x] != 0))
+        counts[n] = count
+    flat, found = np.empty(counts.sum(), np.int64), 0
+    for n in range(len(rows)):
+        x, stop = 0, found + counts[n]
+        while found < stop:
+            if rows[n, x] != 0:
+                flat[found] = n * rows.shape[1] + x
+                found += 1
+            x += 1
+    return flat
+
+
+@kernel
+def _unravel(flat: Array, shape: Array) -> Array:
+    """Divides once a row, not once a voxel."""
+    indices = np.empty((len(flat), 3), np.int32)
+    z = y = row_start = 0
+    for n in range(len(flat)):
+        if not 0 <= flat[n] - row_start < shape[2]:
+            row = flat[n] // shape[2]
+            z, y, row_start = row // shape[1], row % shape[1], row * shape[2]
+        indices[n, 0], indices[n, 1], indices[n, 2] = z, y, flat[n] - row_start
+    return indices
+
+
+@kernel
+def _ravel(indices: Array, start: Array, shape: Array) -> Array:
+    flat = np.empty(len(indices), np.int64)
+    for n in range(len(indices)):
+        row = (indices[n, 0] - start[0]) * shape[1] + indices[n, 1] - start[1]
+        flat[n] = row * shape[2] + indices[n, 2] - start[2]
+    return flat
+
+
+@kernel
+def _members(wanted: Array, held: Array, step: int) -> Mask:
+    """`np.isin(wanted + step, held)` for two sorted lists."""
+    found, at = np.zeros(len(wanted), np.bool_), 0
+    for n in range(len(wanted)):
+        while at < len(held) and held[at] < wanted[n] + step:
+            at += 1
+        found[n] = at < len(held) and held[at] == wanted[n] + step
+    return found
 
 
 @kernel

@@ -7,12 +7,12 @@ import numpy as np
 from isal import isal_zlib
 from markupsafe import Markup
 
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array
 from angioflow.records.labels import LabelSet
 from angioflow.reporting.colours import UNSURE_COLOUR, Colour, colours_of, css
 from angioflow.reporting.page import render
 from angioflow.vessels.graph import Branch
-from angioflow.vessels.voxels import VoxelSet
 
 # Above this, turning would stutter; voxels are then merged.
 _MAX_POINTS = 500_000
@@ -38,7 +38,7 @@ def projections(
     if unsure:
         layers.append((-1, "unsure", "unsure", UNSURE_COLOUR))
         sets.append(unsure)
-    surfaces = [one[one.on_surface()].zyx for one in sets]
+    surfaces = [one[one.on_surface()].indices_zyx for one in sets]
     step = 1
     while sum(map(len, surfaces)) > _MAX_POINTS:
         surfaces, step = [_halved(zyx) for zyx in surfaces], 2 * step

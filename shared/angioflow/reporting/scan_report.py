@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Volume
 from angioflow.records.labels import LabelSet
 from angioflow.reporting.colours import colours_of
@@ -13,7 +14,6 @@ from angioflow.reporting.page import Section, banner, table, write_page
 from angioflow.reporting.projections import projections
 from angioflow.reporting.slices import slice_figures
 from angioflow.vessels.graph import Branch, Forest
-from angioflow.vessels.voxels import VoxelSet, nonzero_voxels
 
 _TISSUE_HU = -500
 _OUTLINE_SWITCH = Markup(
@@ -59,7 +59,7 @@ def label_sections(
     """
     labelled, values = nonzero_voxels(labels)
     voxels = {s.value: labelled[values == s.value] for s in label_set.structures}
-    doubted = _in_tissue(VoxelSet.of(unsure), image) if unsure else None
+    doubted = _in_tissue(nonzero_voxels(unsure)[0], image) if unsure else None
     # Where unsure voxels hold vessels, those are what to look at.
     focus = doubted and (doubted[doubted.within(labelled)] or doubted)
     slices = slice_figures(
@@ -67,8 +67,8 @@ def label_sections(
         labels,
         unsure,
         colours_of(label_set),
-        labelled_mm=labelled.grid.points_mm(labelled.zyx),
-        unsure_mm=focus.grid.points_mm(focus.zyx) if focus else np.empty((0, 3)),
+        labelled_mm=labelled.points_mm(),
+        unsure_mm=focus.points_mm() if focus else np.empty((0, 3)),
     )
     command = study and f"angioflow review drop {study}"
     yellow = " Yellow is unsure, and left out of training and scoring." if doubted else ""
@@ -98,7 +98,7 @@ def label_sections(
 
 def _in_tissue(voxels: VoxelSet, image: Volume) -> VoxelSet:
     """Air and padding at the ends of a scan may be unsure too, and would hide all else."""
-    return voxels[image.voxels[voxels.indices_on(image.grid)] > _TISSUE_HU]
+    return voxels[image.voxels.take(voxels.flat_on(image.grid)) > _TISSUE_HU]
 
 
 def _measurements(

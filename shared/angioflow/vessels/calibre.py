@@ -3,8 +3,8 @@
 import numpy as np
 
 from angioflow.imaging.kernel import kernel
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats
-from angioflow.vessels.voxels import VoxelSet
 
 _RAYS = 12
 _STEP_VOXELS = 0.125

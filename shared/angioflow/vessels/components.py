@@ -3,8 +3,8 @@
 import numpy as np
 
 from angioflow.imaging.kernel import kernel
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array
-from angioflow.vessels.voxels import VoxelSet
 
 
 def count_components(voxels: VoxelSet) -> int:
@@ -30,9 +30,9 @@ def without_cavities(voxels: VoxelSet) -> VoxelSet:
     if not closed.any():
         return voxels
     gaps = map(np.arange, starts[closed], stops[closed])
-    flat = np.sort(np.concatenate([voxels.in_box, *gaps]), kind="stable")
-    zyx = np.stack(np.unravel_index(flat, tuple(shape)), axis=1) + corner
-    return VoxelSet(zyx.astype(np.int32), voxels.grid)
+    in_box = np.sort(np.concatenate([voxels.in_box, *gaps]), kind="stable")
+    filled = VoxelSet(in_box, voxels.grid.subgrid(shape, corner))
+    return VoxelSet(filled.flat_on(voxels.grid), voxels.grid)
 
 
 def _runs(voxels: VoxelSet) -> tuple[Array, Array]:

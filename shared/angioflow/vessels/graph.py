@@ -8,13 +8,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.records.labels import LabelSet
 from angioflow.vessels import trees
 from angioflow.vessels.calibre import Lumen
 from angioflow.vessels.components import without_cavities
+from angioflow.vessels.depth import depths_mm
 from angioflow.vessels.skeleton import on_centreline
-from angioflow.vessels.voxels import VoxelSet, nonzero_voxels
 
 
 @dataclass(frozen=True)
@@ -125,15 +126,15 @@ def forests_of(labels: Volume, label_set: LabelSet) -> Mapping[str, Forest]:
 
 def forest_of(mask: Volume | VoxelSet, first_branch: int = 1) -> Forest:
     """One tree for each connected piece, the longest first, rooted at its thick, low end."""
-    voxels = VoxelSet.of(mask) if isinstance(mask, Volume) else mask
+    voxels = nonzero_voxels(mask)[0] if isinstance(mask, Volume) else mask
     if not len(voxels):
         return Forest(np.empty((0, 3)), np.empty(0), np.empty(0, np.int64), first_branch)
     # Thinning would leave a shell round each speck of background inside a vessel.
     voxels = without_cavities(voxels)
-    depth_mm = voxels.depth_mm()
+    depth_mm = depths_mm(voxels)
     central = on_centreline(voxels, depth_mm)
     line, depth_mm = voxels[central], depth_mm[central].astype(float)
-    points_mm = line.grid.points_mm(line.zyx)
+    points_mm = line.points_mm()
 
     def hang(links: tuple[Array, Array], preferred: Array) -> Array:
         nonlocal points_mm, depth_mm

@@ -9,8 +9,9 @@ from itertools import product
 import numpy as np
 
 from angioflow.imaging.kernel import kernel
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Mask, Volume
-from angioflow.vessels.voxels import VoxelSet
+from angioflow.vessels.depth import depths_mm
 
 _LEVELS_PER_VOXEL = 4
 # Depth grows by 1 mm a mm from a bump on the wall inwards, and by about 0 along a vessel.
@@ -33,12 +34,14 @@ _NOT_FIRST_X, _NOT_LAST_X = _bits_where(_OFFSETS[:, 2] > -1), _bits_where(_OFFSE
 
 def centreline(mask: Volume) -> Volume:
     """Curves one voxel wide, with the mask's components, loops and cavities, on its grid."""
-    voxels = VoxelSet.of(mask)
-    return voxels[on_centreline(voxels, voxels.depth_mm())].mask_on(mask.grid)
+    voxels, _ = nonzero_voxels(mask)
+    line = np.zeros(mask.grid.shape, bool)
+    line.put(voxels[on_centreline(voxels, depths_mm(voxels))].flat_on(mask.grid), True)
+    return Volume(line, mask.grid)
 
 
 def on_centreline(voxels: VoxelSet, depth_mm: Floats) -> Mask:
-    """Which of the voxels thinning leaves, given their `depth_mm()`."""
+    """Which of the voxels thinning leaves, given their `depths_mm`."""
     spacing_mm = voxels.grid.spacing_zyx_mm.round(4)
     level_mm = max(spacing_mm.min() / _LEVELS_PER_VOXEL, float(depth_mm.max(initial=0)) / 254)
     levels = np.clip(np.rint(depth_mm / level_mm), 1, 255).astype(np.uint8)

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from angioflow.imaging.kernel import kernel
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Mask
-from angioflow.vessels.voxels import VoxelSet
 
 # A side branch is a spur if it hardly leaves its parent's lumen, or is hardly longer than wide.
 _SPUR_PARENT_DEPTHS = 1.75
@@ -32,7 +32,7 @@ def spanning_links(line: VoxelSet, depth_mm: Floats) -> tuple[Array, Array]:
         hits = np.flatnonzero(flat[found] == wanted)
         pairs.append([hits, found[hits]])
     a, b = np.concatenate(pairs, axis=1)
-    steps = np.abs(line.zyx[a] - line.zyx[b]).sum(axis=1)
+    steps = np.abs(line.indices_zyx[a] - line.indices_zyx[b]).sum(axis=1)
     rank = np.empty(len(a))
     rank[np.lexsort((steps, -np.minimum(depth_mm[a], depth_mm[b])))] = np.arange(1, len(a) + 1)
     tree = minimum_spanning_tree(sparse.csr_matrix((rank, (a, b)), (len(flat),) * 2)).tocoo()
