@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from angioflow.evaluator.pairing import model_names
+from angioflow.evaluator.folders import model_names
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.local.evaluate import evaluate
 from angioflow.records.errors import BadInputError
@@ -159,7 +159,7 @@ def test_a_manifest_as_a_spreadsheet_saves_it_pairs_the_same_files(tmp_path):
     for row in read_rows(tmp_path / "manifest.csv"):
         patient = row["patient"].lower() if "venous" in row["case"] else row["patient"]
         lines += [f"{patient};good;good\\{row['case']}.nii.gz;truth\\{row['truth']}", ";;;"]
-    (tmp_path / "saved.csv").write_text("\r\n".join(lines), encoding="utf-16")
+    (tmp_path / "saved.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     saved = evaluate([], None, tmp_path / "out", manifest=tmp_path / "saved.csv")
     assert read_rows(saved.table) == read_rows(clean.table)
 

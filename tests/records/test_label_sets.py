@@ -25,6 +25,7 @@ def test_the_papers_set_has_twenty_arteries_and_the_veins():
 def test_names_give_class_and_side():
     names = ["R-ECA", "Basilar Artery", "transverse_sinus", "aneurysm", "artery and vein"]
     assert [vessel_of(name) for name in names] == ["artery", "artery", "vein", None, None]
+    assert vessel_of("arteriovenous malformation") is None
     assert {without_side(name) for name in ("R-ICA", "ICA_left", "ICA (Right)", "ICA")} == {"ICA"}
 
 
@@ -32,7 +33,8 @@ def test_names_give_class_and_side():
     "labels",
     [
         {"background": 0, "artery": 3, "vein": "7", "ignore": 8},
-        {"background": 0, "vessel": [3, 7], "artery": [3], "vein": 7, "ignore": 8},
+        {"background": 0, "vessel": [3, 7], "artery": [3], "vein": 7, "Ignore": 8},
+        {"0": "background", "3": "artery", "7": "vein", "8": "ignore"},
     ],
 )
 def test_a_dataset_json_may_have_gaps_regions_and_an_ignore_label(tmp_path, labels):

@@ -1,4 +1,4 @@
-"""Box plots, scatter plots, and true, false and missed vessels in projection."""
+"""Box plots and scatter plots as inline SVG."""
 
 import colorsys
 import math
@@ -8,21 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from PIL import Image
 
-from angioflow.imaging.volume import Floats
-from angioflow.reporting.colours import Colour
 from angioflow.reporting.plots import round_ticks, scaled
-from angioflow.reporting.slices import Plane, data_url
-
-FALSE_COLOUR: Colour = (175, 175, 175)
-MISSED_COLOUR: Colour = (60, 220, 90)
 
 _WIDTH, _LABEL_WIDTH, _BOX_HEIGHT = 590, 170, 15
 _MAX_LABEL_LETTERS = 26
 _MAX_DOTS = 400
-_PIXELS = 400
-_FARTHEST_BRIGHTNESS = 0.45
 
 
 class Dot(NamedTuple):
@@ -111,36 +102,6 @@ def scatter_plot(
         at = scaled(x, x_marks, left, right), y_axis.at(dot.value)
         parts.append(_dot(*at, dot, radius=3.5))
     return _svg(parts, bottom + 42, f"{y_label} over {x_label}")
-
-
-def projection(
-    layers: Sequence[tuple[Floats, Colour]], plane: Plane, extent_mm: Floats, voxel_mm: float
-) -> Markup:
-    """Later layers cover earlier ones, and nearer points are brighter.
-
-    `extent_mm` holds the lowest and the highest corner of what is to be shown.
-    """
-    axes = np.transpose([plane.down, plane.right, np.cross(plane.right, plane.down)])
-    width_mm = 1.1 * float(np.ptp(extent_mm, axis=0).max()) + 4 * voxel_mm
-    brush = int(np.ceil(voxel_mm * _PIXELS / width_mm))
-    picture = np.zeros((_PIXELS, _PIXELS, 3), np.uint8)
-    for points_mm, colour in layers:
-        placed = (points_mm - extent_mm.mean(axis=0)) @ axes / width_mm + 0.5
-        rows, columns = (placed[:, :2] * _PIXELS - brush / 2).astype(int).clip(0, _PIXELS - 1).T
-        depth = np.full((_PIXELS + brush,) * 2, np.inf)
-        np.minimum.at(depth, (rows, columns), placed[:, 2])
-        for axis in (0, 1):
-            depth = np.min([np.roll(depth, shift, axis) for shift in range(brush)], axis=0)
-        depth = depth[:_PIXELS, :_PIXELS]
-        hit = np.isfinite(depth)
-        brightness = np.interp(depth[hit], (0.2, 0.8), (1, _FARTHEST_BRIGHTNESS))
-        picture[hit] = np.outer(brightness, colour)
-    sides = zip(("left", "right", "top", "bottom"), plane.letters, strict=True)
-    return Markup('<div class="view slice"><img src="{}" alt="{} projection">{}</div>').format(
-        data_url(Image.fromarray(picture), "png", compress_level=3),
-        plane.name,
-        Markup().join(Markup('<b class="{}">{}</b>').format(*side) for side in sides),
-    )
 
 
 def _box(

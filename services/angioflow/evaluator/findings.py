@@ -1,14 +1,16 @@
 """All that one evaluation found, and what a reader must know before quoting it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
-from angioflow.evaluator.cohort import CaseResult, LeftOut, Legend
+from angioflow.evaluator.cases import CaseResult, LeftOut, Legend
 from angioflow.evaluator.request import EvaluationSettings
 from angioflow.evaluator.scoring import is_partial
 from angioflow.evaluator.summary import Comparison, Samples, comparisons_of, means_of, samples_of
-from angioflow.records.scores import MeanScore, TruthKind, measure_name
+from angioflow.evaluator.targets import Target, targets_of
+from angioflow.records.scores import MeanScore, Setting, TruthKind, measure_name
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,15 @@ class Findings:
 
     @property
     def patients(self) -> list[str]:
-        return list(dict.fromkeys(result.case.unit for result in self.results))
+        return list(dict.fromkeys(result.unit for result in self.results))
+
+    def targets(self, *settings: Setting) -> list[Target]:
+        targets = targets_of(self.legend.truth, self.settings.merge_sides)
+        return [target for target in targets if target.setting in settings]
+
+    @property
+    def classes(self) -> list[Target]:
+        return self.targets("artery_vein") or self.targets("binary")
 
     @cached_property
     def samples(self) -> Samples:
@@ -64,24 +74,38 @@ class Findings:
                 "given, and they are upper bounds on how well it could be named."
             )
         structures = self.legend.truth.structures
-        if any(s.vessel for s in structures) and (
-            neither := [s.name for s in structures if not s.vessel]
-        ):
+        if len(structures) > 1 and (neither := [s.name for s in structures if not s.vessel]):
             notes.append(
                 f"Counted as vessel, but as neither artery nor vein: {', '.join(neither)}. Put "
                 "one of those two words into a label's name to class it."
             )
-        if len(self.results) > 1 and any(not result.case.patient for result in self.results):
-            shared = len(self.patients) < len(self.results)
+        if most := max(result.unsure_share for result in self.results):
             notes.append(
-                "With no patient ids, cases were taken as independent"
-                f"{', except those that share a truth file' if shared else ''}. If a patient has "
-                "several cases, intervals and p-values are too small: name patients in a manifest."
+                f"On average {fmean(result.unsure_share for result in self.results):.1%} of the "
+                f"true voxels, and at most {most:.1%}, are marked unsure and were not scored."
             )
+        notes += self._notes_on_patients()
         phased = sum(result.contrast is not None for result in self.results)
         if 0 < phased < len(self.results):
             notes.append(f"Only {phased} of {len(self.results)} cases have a phase.")
         return notes
+
+    def _notes_on_patients(self) -> Iterator[str]:
+        if len(self.results) > 1 and any(not result.case.patient for result in self.results):
+            shared = len(self.patients) < len(self.results)
+            yield (
+                "With no patient ids, cases were taken as independent"
+                f"{', except those with the same truth' if shared else ''}. If a patient has "
+                "several cases, intervals and p-values are too small: name patients in a manifest."
+            )
+        units: dict[str, str] = {}
+        for result in self.results:
+            if (first := units.setdefault(result.head, result.unit)) != result.unit:
+                yield (
+                    f"The patients {first} and {result.unit} have the same truth. If they are one "
+                    "person, intervals and p-values are too small: give them one id."
+                )
+                return
 
     @property
     def case_notes(self) -> list[str]:

@@ -90,6 +90,13 @@ def as_labelled(labels: LabelMap, label_set: LabelSet, source: Path | None, flag
     )
 
 
+def agreement(prediction: LabelMap, truth: LabelMap) -> tuple[int, int]:
+    """How many voxels have one value in both, and how many both label."""
+    predicted = prediction.values[prediction.voxels.within(truth.voxels)]
+    true = truth.values[truth.voxels.within(prediction.voxels)]
+    return int(np.count_nonzero(predicted == true)), len(true)
+
+
 def listed(values: Collection[int]) -> str:
     shown = sorted(values)[:12]
     return ", ".join(map(str, shown)) + (" and more" if len(values) > len(shown) else "")
@@ -122,12 +129,17 @@ def on_truth_grid(
     dtype = np.result_type(np.uint8, *map(np.min_scalar_type, labels.distinct))
     dense = labels.voxels.dense(labels.values, dtype)
     voxels, values = nonzero_voxels(resample_labels(Volume(dense, own), grid))
-    note = f"resampled by nearest neighbour from {_described(own)} onto {_described(grid)}"
+    note = f"was resampled by nearest neighbour from {_described(own)} onto {_described(grid)}"
+    if own.shape == grid.shape:
+        apart_mm = np.linalg.norm(own.corners_mm() - grid.corners_mm(), axis=1).max()
+        note += (
+            f"; they have as many voxels, but up to {apart_mm:.3g} mm apart, so check the header"
+        )
     if not seen.all():
         note += f"; {1 - seen.mean():.1%} of the truth lies outside it and counts as missed"
     if not inside.all():
         note += f"; {1 - inside.mean():.1%} of it lies outside the truth's grid and is not scored"
-    return LabelMap(VoxelSet(voxels.flat, grid), values.astype(np.int64)), note
+    return LabelMap(VoxelSet(voxels.flat, grid), values.astype(np.int64)), note + "."
 
 
 def _described(grid: Grid) -> str:

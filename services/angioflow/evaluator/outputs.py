@@ -55,6 +55,8 @@ def write_outputs(path_of: Callable[[str], Path], findings: Findings) -> list[st
             {
                 "case": result.case.name,
                 "patient": result.case.patient,
+                "counted_as": result.unit,
+                "unsure_share": result.unsure_share,
                 "scans": result.groups,
                 **(asdict(result.contrast) if result.contrast else {}),
                 "notes": result.notes,

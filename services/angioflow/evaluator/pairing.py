@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
 
-from angioflow.evaluator.cohort import Case, LeftOut, TruthFile
+from angioflow.evaluator.cases import Case, LeftOut, TruthFile
+from angioflow.evaluator.folders import Files, case_name, require_few
 from angioflow.imaging.files import VOLUME_SUFFIXES
 from angioflow.records.errors import BadInputError
 from angioflow.records.scores import TruthKind
 from angioflow.records.tables import Row, read_table
 
-MAX_CASES = 20_000
 _COLUMNS = ("case", "patient", "model", "prediction", "truth", "image", "unsure", "truth_kind")
 _SYNONYMS = {
     "case_id": "case",
     "subject": "patient",
     "subject_id": "patient",
     "patient_id": "patient",
+    "participant": "patient",
+    "participant_id": "patient",
 }
-# nnU-Net names an image after its case and its channel.
-_FIRST_CHANNEL = "_0000"
 _ONLY_MODEL = "prediction"
 
 
@@ -36,49 +36,6 @@ class Sources:
     truth_kind: TruthKind = "supplied"
 
 
-def case_name(path: Path) -> str:
-    suffix = next((s for s in VOLUME_SUFFIXES if path.name.lower().endswith(s)), "")
-    return path.name[: len(path.name) - len(suffix)].removesuffix(_FIRST_CHANNEL)
-
-
-def model_names(paths: Sequence[Path]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
-    parts = [(*path.absolute().parts[1:-1], case_name(path.absolute())) for path in paths]
-    for count in range(1, max(map(len, parts), default=1) + 1):
-        names = ["/".join(each[-count:]) for each in parts]
-        if len(set(names)) == len(names):
-            return names
-    return [str(path) for path in paths]
-
-
-class _Files:
-    """The volumes in a folder by case name, or one file that stands for every case."""
-
-    def __init__(self, path: Path, role: str) -> None:
-        if not path.exists():
-            raise BadInputError("There is no such file or folder.", source=path, code="unreadable")
-        self.path, self.role, self.single = path, role, not path.is_dir()
-        self.by_case: dict[str, list[Path]] = {}
-        for file in [] if self.single else sorted(path.iterdir()):
-            if file.name.lower().endswith(VOLUME_SUFFIXES) and not file.name.startswith("."):
-                self.by_case.setdefault(case_name(file).casefold(), []).append(file)
-        if not self.single and not self.by_case:
-            raise BadInputError("The folder holds no NIfTI, NRRD or MHA file.", source=path)
-        _require_few(len(self.by_case), path)
-
-    def find(self, case: str) -> Path:
-        found = [self.path] if self.single else self.by_case.get(case.casefold(), [])
-        if len(found) == 1:
-            return found[0]
-        cause = (
-            f"{' and '.join(file.name for file in found)} are both case {case}. Remove one."
-            if found
-            else f"It holds no {self.role} named {case}, so that case is unpaired. Give its files "
-            "one name, or pair them in a manifest."
-        )
-        raise BadInputError(cause, source=self.path, code="unpaired")
-
-
 def pair_files(sources: Sources, manifest: Path | None) -> tuple[list[Case], list[LeftOut]]:
     """Every file given is either part of a case, or named among those left out."""
     pairing = _Pairing(sources, manifest)
@@ -88,6 +45,7 @@ def pair_files(sources: Sources, manifest: Path | None) -> tuple[list[Case], lis
             cases.append(pairing.case(name, rows))
         except BadInputError as error:
             left_out.append(LeftOut(name, error))
+    pairing.require_a_file_each(cases)
     if manifest:
         left_out += pairing.unlisted(cases, left_out)
     return cases, left_out
@@ -101,10 +59,10 @@ class _Pairing:
             Row(row.line, {new: row[old] for old, new in _SYNONYMS.items() if row[old]} | row.cells)
             for row in rows
         ]
-        _require_few(len(self._rows), manifest)
-        self._predictions = {m: _Files(p, "prediction") for m, p in sources.predictions.items()}
+        require_few(len(self._rows), manifest)
+        self._predictions = {m: Files(p, "prediction") for m, p in sources.predictions.items()}
         given = {"truth": sources.truth, "image": sources.images, "unsure": sources.unsure}
-        self._files = {role: _Files(path, role) for role, path in given.items() if path}
+        self._files = {role: Files(path, role) for role, path in given.items() if path}
         listed = dict.fromkeys(row["model"] for row in self._rows if row["model"])
         self._models = list(self._predictions or listed or [_ONLY_MODEL])
         if unknown := [model for model in listed if model not in self._models]:
@@ -120,6 +78,14 @@ class _Pairing:
         singles = [files.path for files in self._predictions.values() if files.single]
         if singles and len(singles) < len(self._predictions):
             raise BadInputError("Give every model as a file, or every model as a folder.")
+        if singles and not truth.single:
+            # As a shell's `predictions/*` gives them.
+            paired = sorted({case_name(path).casefold() for path in singles} & truth.by_case.keys())
+            if len(paired) > 1:
+                raise BadInputError(
+                    f"The files of the cases {paired[0]} and {paired[1]} were given as models of "
+                    "one case. To score one model on them, give their folder."
+                )
         if singles:
             return {case_name(truth.path if truth.single else singles[0]): []}
         names: dict[str, str] = {}
@@ -165,6 +131,15 @@ class _Pairing:
         file = TruthFile(truth, cast(TruthKind, kind), optional["unsure"])
         return Case(name, file, predictions, patient or None, optional["image"])
 
+    def require_a_file_each(self, cases: Sequence[Case]) -> None:
+        """A truth can serve several scans. An image or a prediction is of one."""
+        uses = [(self._files.get("image"), [case.image for case in cases])]
+        uses += [(f, [case.predictions[m] for case in cases]) for m, f in self._predictions.items()]
+        for files, paths in uses:
+            if files and (count := paths.count(files.path)) > 1:
+                cause = f"It is one {files.role}, and there are {count} cases. Give a folder."
+                raise BadInputError(cause, source=files.path)
+
     def unlisted(self, cases: Sequence[Case], left_out: Sequence[LeftOut]) -> list[LeftOut]:
         used = {
             p.resolve() for case in cases for p in (case.truth.path, *case.predictions.values())
@@ -192,12 +167,12 @@ class _Pairing:
             raise BadInputError(cause, source=self._manifest)
         return values.pop() if values else ""
 
-    def _required(self, case: str, cell: str, files: _Files | None, what: str) -> Path:
+    def _required(self, case: str, cell: str, files: Files | None, what: str) -> Path:
         if path := self._located(case, cell, files):
             return path
         raise BadInputError(f"Case {case} has no file for {what}.", source=self._manifest)
 
-    def _located(self, case: str, cell: str, files: _Files | None) -> Path | None:
+    def _located(self, case: str, cell: str, files: Files | None) -> Path | None:
         """A path in the manifest starts from the folder given for its kind, or the manifest's."""
         if not cell or not self._manifest:
             return files.find(case) if files else None
@@ -217,8 +192,3 @@ class _Pairing:
 
 def _typed_path(cell: str) -> Path:
     return Path(cell.replace("\\", "/"))
-
-
-def _require_few(count: int, source: Path | None) -> None:
-    if count > MAX_CASES:
-        raise BadInputError(f"{count:,} cases are past the limit of {MAX_CASES:,}.", source=source)

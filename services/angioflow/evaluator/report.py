@@ -1,4 +1,4 @@
-"""The evaluation's page: its tables. The pictures are in `report_figures`."""
+"""The evaluation's page: its tables. Plots are in `report_figures`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,8 +11,9 @@ from angioflow.evaluator.metrics import METRICS, metric_column, metric_title
 from angioflow.evaluator.report_figures import SCANS_TITLES
 from angioflow.evaluator.scoring import missed_mm
 from angioflow.evaluator.summary import Comparison
+from angioflow.evaluator.worst_cases import worst_cases
 from angioflow.records.scores import CAVEAT_MARKS, MeanScore, Scans, Setting
-from angioflow.reporting.page import Section, banner, table, write_page
+from angioflow.reporting.page import Section, banner, table, wide, write_page
 
 _OPEN_NOTES = 6
 _LEVEL = 0.05
@@ -27,7 +28,7 @@ def write_report(path: Path, findings: Findings) -> None:
         report_figures.by_phase(findings),
         _named(findings),
         _by_radius(findings),
-        report_figures.worst_cases(findings),
+        worst_cases(findings),
         _definitions(findings),
     ]
     title = f"{findings.measure.capitalize()} of {', '.join(findings.models)}"
@@ -66,7 +67,7 @@ def _cell(mean: MeanScore) -> Markup:
         return text
     return Markup(
         '<span style="white-space: nowrap">{} ±{}<br><small>{} to {}</small></span>'
-    ).format(text, f"{mean.sd:.2f}", _number(mean.low), _number(mean.high))
+    ).format(text, _number(mean.sd), _number(mean.low), _number(mean.high))
 
 
 def _score_tables(
@@ -99,12 +100,8 @@ def _score_tables(
         header = [*(["scans"] if by_scans else []), "structure", "model", "cases"]
         titles = [metric_title(column, arrow=True) for column in columns]
         folded = folded_as and f"{folded_as}: {', '.join(METRICS[name].title for name in names)}"
-        tables.append(_wide(table([*header, *titles], lines, folded_as=folded)))
+        tables.append(wide(table([*header, *titles], lines, folded_as=folded)))
     return tables
-
-
-def _wide(part: Markup) -> Markup:
-    return Markup('<div class="wide">{}</div>').format(part)
 
 
 def _binary(findings: Findings) -> Section:
@@ -133,8 +130,9 @@ def _named(findings: Findings) -> Section:
     plot = report_figures.by_name(findings)
     return Section(
         "Named vessels",
-        "A vessel counts in each case whose truth holds it, found or not. Where phases are known, "
-        "the plot leaves out early arterial scans.",
+        "A vessel counts in each case whose truth holds it, found or not. Dice and the metrics "
+        "beside it also count the cases where a model made it up, so their number differs by "
+        "model. Where phases are known, the plot leaves out early arterial scans.",
         plot + _score_tables(findings, "named", ["all", "not_early"], folded_as="Table"),
     )
 
@@ -156,7 +154,7 @@ def _comparison(findings: Findings) -> Section | None:
     for each in findings.comparisons:
         leading = each.metric in ("dice", "cldice", "mdc") and each.setting != "named"
         (main if leading and each.scans == "all" else rest).append(each)
-    parts = [_wide(_comparison_table(main))] if main else []
+    parts = [wide(_comparison_table(main))] if main else []
     if rest:
         parts.append(_comparison_table(rest, f"{len(rest)} more comparisons"))
     return Section(

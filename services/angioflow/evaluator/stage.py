@@ -3,7 +3,8 @@
 import hashlib
 import json
 
-from angioflow.evaluator.cohort import Case, Legend, TruthFile, score_cohort
+from angioflow.evaluator.cases import Case, Legend, TruthFile
+from angioflow.evaluator.cohort import score_cohort
 from angioflow.evaluator.findings import Findings
 from angioflow.evaluator.outputs import REPORT, SUMMARY, TABLE, write_outputs
 from angioflow.evaluator.request import EvaluationRequest, ScoredScan

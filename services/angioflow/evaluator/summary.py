@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from angioflow.evaluator.cohort import CaseResult
+from angioflow.evaluator.cases import CaseResult
 from angioflow.evaluator.metrics import metric_of
 from angioflow.evaluator.scoring import Score
 from angioflow.evaluator.statistics import mean_interval, paired_tests
@@ -69,7 +69,7 @@ def samples_of(results: Iterable[CaseResult]) -> Samples:
                     sample = samples[Cell(score.setting, score.structure, scans, score.metric)][
                         model
                     ]
-                    sample.by_patient[result.case.unit].append(score.value)
+                    sample.by_patient[result.unit].append(score.value)
                     sample.caveat = sample.caveat or score.caveat
     return {cell: dict(by_model) for cell, by_model in samples.items()}
 

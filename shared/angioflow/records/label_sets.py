@@ -18,7 +18,7 @@ _SIDE = r"(?:l|r|left|right)"
 _SIDE_MARK = re.compile(rf"^{_SIDE}[-_ ]+|[-_ ]+{_SIDE}$|\s*\({_SIDE}\)$", re.IGNORECASE)
 _VEIN_WORD = re.compile(r"veins?|venous|venae?|sinus(es)?|vog|sts|icvs?|bvr|sss|iss|ijv")
 _ARTERY_WORD = re.compile(
-    r"arter\w+|carotid|[ie]ca|[amp]ca|[vbo]a|[ap]comm?|([amp][1-5])+"
+    r"arter(?!ioven)\w+|carotid|[ie]ca|[amp]ca|[vbo]a|[ap]comm?|([amp][1-5])+"
     r"|sca|[ap]ica|acha|sta|maxa|mma|lsas?"
 )
 
@@ -80,13 +80,14 @@ def find_label_set(name_or_path: str | Path) -> LabelSet:
     if not found.structures:
         raise BadInputError("It names no label but the background.", source=name_or_path)
     same = (each for each in LABEL_SETS.values() if each.structures == found.structures)
-    return next(same, found)
+    # `BINARY` takes in every value, and a dataset.json only those that it names.
+    return next((each for each in same if each != BINARY), found)
 
 
 def find_ignore_value(name_or_path: str | Path) -> int | None:
     """The value that a dataset.json gives to voxels that are not to be scored."""
     value = None if _built_in(name_or_path) else _dataset_labels(Path(name_or_path)).get("ignore")
-    return value if isinstance(value, int) else None
+    return value if value is None or isinstance(value, int) else min(value, default=None)
 
 
 def _built_in(name: str | Path) -> LabelSet | None:
@@ -103,6 +104,7 @@ def _dataset_labels(path: Path) -> DatasetLabels:
         # nnU-Net v1 and the Decathlon map values to names.
         if all(key.isdecimal() for key in labels):
             labels = {name: [k for k in labels if labels[k] == name] for name in labels.values()}
+        labels = {"ignore" if k.casefold() == "ignore" else k: v for k, v in labels.items()}
         return TypeAdapter(dict[str, int | list[int]]).validate_python(labels)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = 'It is not JSON with "labels" that map names to whole numbers.'

@@ -70,3 +70,13 @@ def table(
 
 def figure(content: Markup, caption: str) -> Markup:
     return Markup("<figure>{}<figcaption>{}</figcaption></figure>").format(content, caption)
+
+
+def fold(summary: str, parts: Sequence[Markup], *, opened: bool) -> Markup:
+    return Markup('<details{}><summary>{}</summary><div class="parts">{}</div></details>').format(
+        " open" if opened else "", summary, Markup().join(parts)
+    )
+
+
+def wide(part: Markup) -> Markup:
+    return Markup('<div class="wide">{}</div>').format(part)

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from angioflow.evaluator.cohort import Case, LeftOut, Legend, TruthFile, score_cohort
+from angioflow.evaluator.cases import LeftOut, TruthFile
+from angioflow.evaluator.cohort import score_cohort
 from angioflow.evaluator.findings import Findings
-from angioflow.evaluator.guessing import guess_prediction_labels, guess_truth_labels
+from angioflow.evaluator.folders import model_names
+from angioflow.evaluator.guessing import legend_of
 from angioflow.evaluator.outputs import REPORT, SUMMARY, TABLE, write_outputs
-from angioflow.evaluator.pairing import Sources, model_names, pair_files
+from angioflow.evaluator.pairing import Sources, pair_files
 from angioflow.evaluator.request import EvaluationSettings
 from angioflow.records.errors import BadInputError
-from angioflow.records.label_sets import BINARY, find_ignore_value, find_label_set
-from angioflow.records.labels import ARTERY_VEIN, LabelSet
 from angioflow.records.scores import TruthKind
 from angioflow.stage.runner import Attempt
 from angioflow.store import layout
@@ -56,7 +56,7 @@ def evaluate(
     cases, unpaired = pair_files(sources, manifest)
     _require_some(cases, unpaired)
     cases = [replace(case, truth=_as_stored(case.truth)) for case in cases]
-    legend, assumptions = _legend(cases, labels, prediction_labels)
+    legend, assumptions = legend_of(cases, labels, prediction_labels)
     results, failed = score_cohort(cases, legend, settings)
     _require_some(results, [*unpaired, *failed])
     findings = Findings(results, legend, settings, [*unpaired, *failed], assumptions)
@@ -104,31 +104,3 @@ def _require_some(found: Sequence[object], left_out: Sequence[LeftOut]) -> None:
     causes = list(dict.fromkeys(str(each.error) for each in left_out))
     more = [f"and {len(causes) - _NAMED_FAULTS} more"] if len(causes) > _NAMED_FAULTS else []
     raise BadInputError("\n  ".join(["No case can be scored.", *causes[:_NAMED_FAULTS], *more]))
-
-
-def _legend(
-    cases: Sequence[Case], labels: str | Path | None, given: str | Path | Sequence[str | Path]
-) -> tuple[Legend, list[str]]:
-    """What the values mean, and a note on each thing that had to be assumed."""
-    models = list(cases[0].predictions)
-    given = [given] if isinstance(given, str | Path) else given
-    if len(given) not in (0, 1, len(models)):
-        raise BadInputError(f"Give --prediction-labels once, or for each of {len(models)} models.")
-    truth_set = find_label_set(labels) if labels else guess_truth_labels(cases)
-    notes = []
-    if not labels and truth_set == ARTERY_VEIN:
-        notes.append(f"The truth was read as {_meaning(truth_set)}. If wrong, give --labels.")
-    sets = {}
-    for index, model in enumerate(models):
-        if given:
-            sets[model] = find_label_set(given[index % len(given)])
-            continue
-        sets[model] = guess_prediction_labels(cases, model, truth_set)
-        if sets[model] != truth_set:
-            meaning = _meaning(sets[model])
-            notes.append(f"{model} was read as {meaning}. If wrong, give --prediction-labels.")
-    return Legend(truth_set, sets, find_ignore_value(labels) if labels else None), notes
-
-
-def _meaning(label_set: LabelSet) -> str:
-    return "one class of vessel" if label_set == BINARY else "1 = artery and 2 = vein"
