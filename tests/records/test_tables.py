@@ -13,8 +13,7 @@ CLEAN = "study,patient\nMüller 1,007\nb,P2\n"
     [
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t").encode(),
         CLEAN.replace(",", ";").replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         f"sep=,\nOur study, 2024\n,\n{CLEAN}\n,\n".encode(),
@@ -42,6 +41,13 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, data):
 def test_an_ambiguous_table_is_refused(tmp_path, text, cause):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(BadInputError, match=cause):
+        read_table(tmp_path / "t.csv", ["study", "patient"])
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "cp1252", "utf-16"])
+def test_another_encoding_is_refused_rather_than_guessed(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text(CLEAN, encoding)
+    with pytest.raises(BadInputError, match="CSV UTF-8"):
         read_table(tmp_path / "t.csv", ["study", "patient"])
 
 

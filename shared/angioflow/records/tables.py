@@ -11,7 +11,6 @@ from angioflow.records.errors import BadInputError
 
 MAX_TABLE_BYTES = 64 << 20
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_SEARCH_LINES = 50
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -34,7 +33,7 @@ def read_table(
 ) -> list[Row]:
     """The rows below the header: the line that names the most of these columns.
 
-    Separator, encoding, letter case, titles above the header and empty rows make no difference.
+    Separator, letter case, titles above the header and empty rows make no difference.
     """
     text = _read_text(path)
     known = {*required, *optional}
@@ -79,17 +78,16 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 
 def _read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
     if not path.is_file():
         raise BadInputError("There is no such file.", source=path, code="unreadable")
     if path.stat().st_size > MAX_TABLE_BYTES:
         cause = f"The table is past the limit of {MAX_TABLE_BYTES >> 20} MB."
         raise BadInputError(cause, source=path, code="table")
-    text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if text is None:
-        raise BadInputError("It is no text. Save it as CSV in UTF-8.", source=path, code="table")
-    return str(text)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        cause = 'It is not text in UTF-8. Save it again as "CSV UTF-8".'
+        raise BadInputError(cause, source=path, code="table") from error
 
 
 def _records(text: str, separator: str, path: Path, *, strict: bool) -> list[tuple[int, list[str]]]:
