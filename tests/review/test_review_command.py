@@ -106,15 +106,24 @@ def test_a_correction_has_an_author_outlives_a_rerun_and_can_be_undone(cli, anno
     assert np.array_equal(current(workspace) == 2, automatic == 2)
     assert f"dropped branch {branch.number} and" in Path(row["report"]).read_text()
 
+    corrections.relabel("Jane Doe", [branch.parent], "vein", workspace, only=True)
+    without_rerun = current(workspace)
+    review.undo("Jane Doe", workspace)
+
     traced = state_of(workspace).annotation.tracing
     cli(
         "annotate", annotated / "Jane Doe", "--recipe", "paper", "--engine", "fast", "-o", workspace
     )
     assert state_of(workspace).annotation.tracing != traced
     assert np.array_equal(current(workspace), voxels(row["labels"]))
+    # The report that `review` lists still has the first tracing's numbers, and they still hold.
+    assert str(workspace / state_of(workspace).report.key) == row["report"]
+    corrections.relabel("Jane Doe", [branch.parent], "vein", workspace, only=True)
+    assert np.array_equal(current(workspace), without_rerun)
+    review.undo("Jane Doe", workspace)
     cli("review", "undo", "Jane Doe", "-o", workspace)
     assert state_of(workspace).labels.kind == "automatic"
-    first, _ = cli("review", "history", "Jane Doe", "-o", workspace, "--json").rows
+    first, *_ = cli("review", "history", "Jane Doe", "-o", workspace, "--json").rows
     assert (first["author"], first["undone"], first["labels"]) == ("Zoë", True, row["labels"])
     assert (
         start.replace(microsecond=0) <= datetime.fromisoformat(first["time"]) <= datetime.now(UTC)

@@ -18,10 +18,18 @@ class StudyState(Model):
     """A person accepted these very labels."""
     report: Artifact
     """The last correction's page, else the annotation's."""
+    correction: Correction | None = None
 
     @property
     def study(self) -> str:
         return self.annotation.ingest.study
+
+    def as_reported(self) -> "StudyState":
+        """With the annotation whose branch numbers `report` shows, whatever was rerun since."""
+        if self.correction is None:
+            return self
+        then = {"annotation": self.correction.made_on, "labels": self.correction.labels}
+        return self.model_copy(update=then)
 
 
 def review_log(workspace: Workspace, study: str) -> EventLog[Decision]:
@@ -43,14 +51,21 @@ def study_state(workspace: Workspace, study: str) -> StudyState | None:
         return None
     actions = _standing_actions(workspace, study)
     labels, report = _uncorrected(annotation), annotation.report
-    if corrections := [action for action in actions if isinstance(action, Correction)]:
-        annotation, labels = _placed(corrections[-1], annotation)
-        report = corrections[-1].report
+    correction = next((a for a in reversed(actions) if isinstance(a, Correction)), None)
+    if correction:
+        annotation, labels = _placed(correction, annotation)
+        report = correction.report
     accepted = any(
         isinstance(action, Acceptance) and _content(action.labels) == _content(labels)
         for action in actions
     )
-    return StudyState(annotation=annotation, labels=labels, accepted=accepted, report=report)
+    return StudyState(
+        annotation=annotation,
+        labels=labels,
+        accepted=accepted,
+        report=report,
+        correction=correction,
+    )
 
 
 def annotated_studies(workspace: Workspace) -> list[StudyState]:

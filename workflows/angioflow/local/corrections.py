@@ -173,7 +173,7 @@ def _correct(
 ) -> Reviewed:
     state, workspace = desk.find(study), desk.workspace
     report_progress("review")
-    files = StudyFiles(workspace, state)
+    files = StudyFiles(workspace, state.as_reported())
     before = files.draft().in_label_set(_label_set(labels))
     after, change = edit(files, before)
     if not (count := after.changed_voxels(before)):
