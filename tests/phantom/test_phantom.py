@@ -135,3 +135,13 @@ def test_the_manifest_lists_truth_for_the_held_out_studies(cli, tmp_path):
     frame = read_volume(tmp_path / test["study"] / "frame_01.nii.gz")
     assert read_volume(tmp_path / test["truth"]).grid.matches(frame.grid)
     assert "no empty folder" in cli("phantom", "-o", tmp_path, expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [(["--head-mm", 20], "--head-mm is 20."), (["--ruined-frame", 9], "one of 0 to 8.")],
+)
+def test_a_bad_flag_is_named_in_plain_words(cli, tmp_path, flags, cause):
+    message = cli("phantom", "-o", tmp_path / "out", *flags, expect=2).stderr
+    assert cause in message
+    assert "pydantic" not in message

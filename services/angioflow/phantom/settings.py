@@ -61,9 +61,9 @@ class PhantomSettings(Model):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.times_s and any(later <= earlier for earlier, later in pairwise(self.times_s)):
-            raise ValueError(f"times_s must rise, but is {self.times_s}")
+            raise ValueError(f"The times must rise, but are {self.times_s}")
         if self.two_phase and self.times_s and len(self.times_s) != 2:
-            raise ValueError(f"two phases need two times_s, not {len(self.times_s)}")
+            raise ValueError(f"Two phases need two times, not {len(self.times_s)}")
         if self.ruined_frame is not None and self.ruined_frame >= self.frame_count:
-            raise ValueError(f"ruined_frame must be below the frame count, {self.frame_count}")
+            raise ValueError(f"The ruined frame must be one of 0 to {self.frame_count - 1}")
         return self

@@ -2,14 +2,29 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from cyclopts import Parameter
+from cyclopts import CycloptsError, Parameter
+from pydantic import ModelWrapValidatorHandler, ValidationError, model_validator
 
 from angioflow.cli.options import JsonOption
 from angioflow.cli.output import print_result
 from angioflow.local.phantom import phantom
 from angioflow.phantom.settings import PhantomSettings
+
+
+class _Flags(PhantomSettings):
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_plain_words(cls, flags: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(flags)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = fault["msg"].removeprefix("Value error, ")
+            if fault["loc"]:
+                cause = f"--{str(fault['loc'][0]).replace('_', '-')} is {fault['input']}. {cause}"
+            raise CycloptsError(msg=f"{cause}.") from error
 
 
 def command(
@@ -18,7 +33,7 @@ def command(
     studies: int = 1,
     held_out: int = 0,
     settings: Annotated[
-        PhantomSettings | None,
+        _Flags | None,
         Parameter(name="*", negative=(), consume_multiple=True, group="Simulation"),
     ] = None,
     as_json: JsonOption = False,
