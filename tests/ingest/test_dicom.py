@@ -28,6 +28,7 @@ from tests.dicom import (
     clock,
     enhanced,
     instance,
+    new_uid,
     with_pixels,
     write,
 )
@@ -367,3 +368,25 @@ def test_a_cut_off_file_is_named(tmp_path, refused, layout, kept_bytes):
     path = write(tmp_path / "in", LAYOUTS[layout]())[2]
     path.write_bytes(path.read_bytes()[:kept_bytes])
     assert refused(tmp_path / "in").startswith(f"{path}: The file is cut off")
+
+
+def test_a_deflated_file_past_the_limit_is_refused(tmp_path, refused, monkeypatch):
+    monkeypatch.setattr(dicom_files, "MAX_INFLATED_BYTES", 1 << 20)
+    (dataset,) = classic(np.zeros((1, 1024, 1024)))
+    dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    write(tmp_path / "in", [dataset])
+    assert "past the limit" in refused(tmp_path / "in")
+
+
+@pytest.mark.parametrize("description", ["4D NON-SUB", "4D no subtraction"])
+def test_a_series_called_not_subtracted_is_plain(tmp_path, taken, description):
+    write(tmp_path / "in", dynamic(SeriesDescription=description))
+    assert_exact(taken(tmp_path / "in"))
+
+
+def test_two_patients_with_reused_uids_are_not_merged(tmp_path, workspace):
+    for patient in "AB":
+        tags = {"PatientID": patient, "StudyInstanceUID": new_uid(patient)}
+        write(tmp_path / "in" / patient, dynamic(**tags))
+    results, _ = ingest([tmp_path / "in"], workspace)
+    assert len({result.patient for result in results}) == 2

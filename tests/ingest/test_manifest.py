@@ -6,7 +6,9 @@ import pytest
 
 from angioflow.imaging.files import read_volume
 from angioflow.local.ingest import ingest
+from tests.dicom import write
 from tests.ingest.heads import AFFINE_RAS, frame_number, head, save, save_study
+from tests.ingest.test_dicom import dynamic
 
 
 def record_of(workspace, result):
@@ -31,6 +33,7 @@ def test_a_manifest_that_a_spreadsheet_saved_again_keeps_its_patients(tmp_path, 
     save_study(tmp_path / "M\u00fcller")
     first = taken(manifest(tmp_path, "study,patient\nM\u00fcller,007"))
     assert taken(manifest(tmp_path, "study;patient\n.\\Mu\u0308ller;7")) == first
+    assert taken(manifest(tmp_path, "study,patient\nM\u00fcller,7.0")) == first
 
 
 def test_a_flipped_truth_lands_on_its_frame_and_outlives_the_manifest(tmp_path, taken, workspace):
@@ -70,6 +73,7 @@ def test_phases_stand_in_order_with_their_subtractions(tmp_path, taken, phases):
         ("study,patient\n", "lists no study"),
         ("study,patient\n\nb,P", "line 3: There is no study"),
         ("study,patient\na,", "line 2: The patient is missing"),
+        ("study,patient\na,1.23457E+11", "spreadsheet has rounded"),
         ("study,patient,split\na,P,tset", "'tset'"),
         ("study,patient,truth\na,P,big.nii", "truth_frame is ''"),
         ("study,patient,truth,truth_frame\na,P,big.nii,3", "frames run from 0 to 2"),
@@ -89,3 +93,33 @@ def test_one_scan_cannot_be_two_patients(tmp_path, workspace):
     save_study(tmp_path / "copy")
     _, (failure,) = ingest([manifest(tmp_path, "study,patient\na,P\ncopy,Q")], workspace)
     assert "the same scan" in str(failure.error)
+
+
+def test_a_kept_truth_follows_its_frame_or_is_refused(tmp_path, taken, workspace):
+    save_study(tmp_path / "a", ["t1", "t2", "t3"])
+    save(tmp_path / "truth.nii.gz", (head() > 400).astype(np.uint8))
+    taken(manifest(tmp_path, "study,patient,truth,truth_frame\na,P,truth.nii.gz,1"))
+    save(tmp_path / "a/t0.nii.gz", head(7))
+    assert record_of(workspace, taken(tmp_path / "a"))["truth"]["frame"] == 2
+    (tmp_path / "a/t2.nii.gz").unlink()
+    _, (failure,) = ingest([tmp_path / "a"], workspace)
+    assert "truth was drawn on frame 2" in str(failure.error)
+
+
+def test_a_later_visit_joins_the_patient_that_a_manifest_named(tmp_path, taken):
+    for visit in range(4):
+        write(tmp_path / f"v{visit}", dynamic(visit=visit))
+    first = taken(manifest(tmp_path, "study,patient\nv0,Anna"))
+    assert taken(tmp_path / "v1").patient == first.patient
+    # Now the PatientID is known to be shared, and tells nothing.
+    other = taken(manifest(tmp_path, "study,patient\nv2,Bert"))
+    assert taken(tmp_path / "v3").patient not in (first.patient, other.patient)
+
+
+def test_a_manifest_is_not_passed_over_for_its_case_or_depth(tmp_path, taken, refused, workspace):
+    save_study(tmp_path / "all/cohort/a")
+    (tmp_path / "all/cohort/Manifest.CSV").write_text("study,patient,split\na,P,test")
+    assert "cohort: Its manifest gives" in refused(tmp_path / "all")
+    assert record_of(workspace, taken(tmp_path / "all/cohort"))["split"] == "test"
+    (tmp_path / "all/cohort/Manifest.CSV").write_text("file,size\na,1")
+    taken(tmp_path / "all")

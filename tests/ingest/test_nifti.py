@@ -34,10 +34,18 @@ def test_elapsed_time_does_not_depend_on_the_hour(start_s, times_s):
     assert elapsed_s([(start_s + time) % DAY_S for time in times_s]) == times_s
 
 
-def test_without_sidecars_names_give_natural_order(tmp_path, taken):
-    result = taken(save_study(tmp_path / "in", ["f1", "F2", "f10"], suffix=".nii"))
+@pytest.mark.parametrize(
+    "names", [["f1", "F2", "f10"], ["t2s", "t2.25s", "t2.5s"], ["1.9", "1.10", "1.11"], "abc"]
+)
+def test_without_sidecars_names_give_natural_order(tmp_path, taken, names):
+    result = taken(save_study(tmp_path / "in", names, suffix=".nii"))
     assert order_of(result) == [0, 1, 2]
     assert not result.times_measured
+
+
+def test_words_give_no_order(tmp_path, refused):
+    names = ["p7_native", "p7_arterial", "p7_venous"]
+    assert "Number the files" in refused(save_study(tmp_path / "in", names))
 
 
 def test_4d_file_is_split_and_timed_by_its_header(tmp_path, taken):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 import pydicom
+from pydicom.filereader import read_dataset, read_preamble
 
 from angioflow.ingest.scan import MAX_FILES, DicomFile
 from angioflow.records.errors import AngioflowError, BadInputError
@@ -19,6 +20,9 @@ MAX_ARCHIVE_BYTES = 1 << 40
 MAX_ARCHIVE_RATIO = 200
 _SMALL_ARCHIVE_BYTES = 1 << 30
 _ENCRYPTED = 0x1
+MAX_INFLATED_BYTES = 2 << 30
+_META_BYTES = 2048
+_CHUNK_BYTES = 1 << 16
 
 # pydicom's warnings quote the values that they dislike, which may name a patient.
 warnings.filterwarnings("ignore", module=r"pydicom\.")
@@ -26,9 +30,28 @@ warnings.filterwarnings("ignore", module=r"pydicom\.")
 
 def read_header(file: DicomFile, opener: "Opener") -> pydicom.Dataset:
     with opener.reading(file) as stream:
+        require_inflatable(stream, file)
         header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
         header.decode()
     return header
+
+
+def require_inflatable(stream: BinaryIO, file: DicomFile) -> None:
+    """pydicom unpacks a deflated file whole, in memory. Leaves the stream at its start."""
+    stream.seek(0)
+    if pydicom.uid.DeflatedExplicitVRLittleEndian.encode() in stream.read(_META_BYTES):
+        stream.seek(0)
+        read_preamble(stream, force=True)
+        meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        inflater, size_bytes = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while meta.TransferSyntaxUID.is_deflated and (chunk := stream.read(_CHUNK_BYTES)):
+            if (size_bytes := size_bytes + len(inflater.decompress(chunk))) > MAX_INFLATED_BYTES:
+                cause = (
+                    f"It unpacks past the limit of {MAX_INFLATED_BYTES >> 30} GB for a deflated "
+                    "file. Export it uncompressed."
+                )
+                raise BadInputError(cause, source=str(file), code="too_large")
+    stream.seek(0)
 
 
 def damaged(source: object) -> BadInputError:

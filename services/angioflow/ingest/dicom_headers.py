@@ -15,7 +15,7 @@ from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 
 from angioflow.ingest.clock import seconds_of_day
-from angioflow.ingest.dicom_files import damaged
+from angioflow.ingest.dicom_files import damaged, require_inflatable
 from angioflow.ingest.scan import DicomFile, DicomSlice
 from angioflow.records.errors import BadInputError
 
@@ -45,7 +45,9 @@ _CT_CLASSES = (
     uid.LegacyConvertedEnhancedCTImageStorage,
 )
 _PROJECTIONS = {"MIP", "MINIP", "MAX_IP", "MIN_IP", "VRT", "MAXIMUM", "MINIMUM"}
-_SUBTRACTED = re.compile(r"(?<![a-z])(sub|subs|subtr[a-z]*|dsa)(?![a-z])", re.IGNORECASE)
+_SUBTRACTED = re.compile(
+    r"(?<![a-z])(?<!non[-_ ])(?<!no[-_ ])(sub|subs|subtr[a-z]*|dsa)(?![a-z])", re.IGNORECASE
+)
 _PIXEL_DATA = 0x7FE00010
 _PREAMBLE_BYTES = 128
 # Without the preamble, a file starts with a tag of group 2 or 8.
@@ -107,7 +109,7 @@ def read_planes(stream: BinaryIO, file: DicomFile, revision: int) -> list[Plane]
     start = stream.read(_PREAMBLE_BYTES + 4)
     if start[_PREAMBLE_BYTES:] != b"DICM" and not start.startswith(_BARE_STARTS):
         return None
-    stream.seek(0)
+    require_inflatable(stream, file)
     has_pixels = False
 
     def at_pixels(tag: int, _kind: str | None, _length: int) -> bool:

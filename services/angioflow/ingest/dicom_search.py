@@ -89,12 +89,7 @@ def _read_headers(files: Sequence[Path], found: Found) -> tuple[list[Plane | Unu
                     items[read] = read
                 for plane in read if isinstance(read, list) else []:
                     # Exports often hold a file twice, and anonymisers may reuse a UID.
-                    same = (
-                        plane.series.uid,
-                        plane.slice.instance,
-                        plane.slice.index,
-                        plane.depth_mm,
-                    )
+                    same = (plane.series, plane.slice.instance, plane.slice.index, plane.depth_mm)
                     items.setdefault((*same, *plane.marks.values()), plane)
     return list(items.values()), unreadable
 

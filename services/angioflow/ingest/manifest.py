@@ -8,12 +8,14 @@ from angioflow.ingest.address import Address, address_of, path_of
 from angioflow.records.errors import BadInputError
 from angioflow.records.tables import Row, read_table
 
+MANIFEST_NAME = "manifest.csv"
 _PHASES = ("arterial", "venous", "late")
 _PHASE_COLUMNS = (*_PHASES, *(f"{phase}_subtracted" for phase in _PHASES))
 _PATIENT_COLUMNS = ("patient", "patient_id", "patientid", "subject", "subject_id")
 _COLUMNS = ("study", *_PATIENT_COLUMNS, "split", "truth", "truth_frame", *_PHASE_COLUMNS)
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _WHOLE_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0*)?(?:[eE]\+?0+)?")
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Entry:
     split: str | None
     truth: Path | None
     truth_frame: int
+
+
+def manifest_in(folder: Path) -> Path | None:
+    files = (path for path in folder.glob("[mM]*") if path.name.lower() == MANIFEST_NAME)
+    return min(files, default=None)
 
 
 def read_manifest(path: Path) -> list[Row]:
@@ -55,6 +62,11 @@ def entry_of(row: Row, folder: Path) -> Entry:
     patient_column = next((name for name in _PATIENT_COLUMNS if name in row.cells), None)
     if patient_column and not _cell(row, patient_column):
         raise _fault("The patient is missing; splits go by patient.")
+    if patient_column and _ROUNDED.fullmatch(row[patient_column]):
+        raise _fault(
+            f"The patient {row[patient_column]} is a number that a spreadsheet has rounded, so it "
+            "may stand for several. Save that column as text."
+        )
     truth = _path(row, "truth", folder) if _cell(row, "truth") else None
     # Phases have a natural frame to draw on; a dynamic study has none.
     frame = _WHOLE_NUMBER.fullmatch(_cell(row, "truth_frame") or ("0" if phases else ""))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,7 @@ def _from_frames(files: list[Path]) -> Scan:
         )
         raise BadInputError(cause, source=files[clocks.index(None)], code="frame_order")
     if len(set(known)) <= 1:
+        _require_counted(files)
         times_s = [index * NOMINAL_STEP_S for index in range(len(files))]
         scan = _scan(folder, files, times_s, measured=False)
         scan.notes.append("No sidecars tell the frames' times apart: they stand in name order.")
@@ -101,6 +103,19 @@ def _from_frames(files: list[Path]) -> Scan:
             cause = f"Its sidecar gives the same time as that of {before.name}. Keep one of them."
             raise BadInputError(cause, source=file, code="frame_order")
     return _scan(folder, [file for _, file in timed], [time for time, _ in timed], measured=True)
+
+
+def _require_counted(files: list[Path]) -> None:
+    """The alphabet would put `arterial` before `native`, and `late` before `venous`."""
+    stems = [_stem(file).casefold() for file in files]
+    numbers = {tuple(re.findall(r"\d+", stem)) for stem in stems}
+    lettered = len({stem[:-1] for stem in stems}) == 1
+    if len(numbers) == 1 and not lettered:
+        cause = (
+            f"Neither sidecars nor names such as {files[0].name} and {files[1].name} tell the "
+            "frames' order. Number the files in time order."
+        )
+        raise BadInputError(cause, source=files[0].parent, code="frame_order")
 
 
 def _scan(source: Path, files: list[Path], times_s: list[float], *, measured: bool) -> Scan:
@@ -171,9 +186,10 @@ def _stem(file: Path) -> str:
     return (file.with_suffix("") if file.suffix.lower() == ".gz" else file).stem
 
 
-def _natural_order(file: Path) -> list[tuple[int, str]]:
-    pieces = re.findall(r"(\d+)|(\D+)", _stem(file).casefold())
-    return [(int(number or -1), text) for number, text in pieces]
+def _natural_order(file: Path) -> list[tuple[Decimal, str]]:
+    """Seconds may have a fraction: `t2.25s` comes before `t2.5s`."""
+    pieces = re.findall(r"(\d+(?:\.\d+(?=[ _]?s(?:ec)?(?![a-z])))?)|(\D+)", _stem(file).casefold())
+    return [(Decimal(number or -1), text) for number, text in pieces]
 
 
 def _sidecar(file: Path) -> dict[str, Any]:

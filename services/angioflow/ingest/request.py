@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from angioflow.ingest.scan import Scan
-from angioflow.records.base import Model
+from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelVersion
 from angioflow.records.study import Frame, IngestRecord
 from angioflow.stage.runner import Stage
@@ -29,14 +29,21 @@ class SuppliedTruth(Model):
     frame: int
 
 
+class KeptTruth(Model):
+    """What an earlier manifest supplied."""
+
+    version: LabelVersion
+    image: Artifact
+    """The frame that it was drawn on, whose number changes if the study gains or loses one."""
+
+
 class StudySource(FramesRequest):
     """One study among the user's files."""
 
     study: str
     patient: str
     split: str | None = None
-    truth: SuppliedTruth | LabelVersion | None = None
-    """A file to take in, or what an earlier manifest supplied."""
+    truth: SuppliedTruth | KeptTruth | None = None
 
     @property
     def shown_as(self) -> str:

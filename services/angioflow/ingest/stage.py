@@ -14,6 +14,7 @@ from angioflow.ingest.request import (
     FRAMES,
     FramesRecord,
     FramesRequest,
+    KeptTruth,
     StudySource,
     SuppliedTruth,
 )
@@ -41,14 +42,18 @@ def run(request: StudySource, attempt: Attempt) -> IngestRecord:
     images = FramesRequest(stamp=request.stamp, scan=request.scan)
     subject = layout.study_subject(request.study)
     frames = run_stage(attempt.workspace, FRAMES, subject, images).record.frames
-    truth = request.truth
+    truth = None
+    if isinstance(request.truth, SuppliedTruth):
+        truth = _store_truth(request.truth, frames, attempt)
+    elif request.truth:
+        truth = _renumbered(request.truth, frames)
     return IngestRecord(
         study=request.study,
         patient=request.patient,
         frames=frames,
         times_measured=request.scan.times_measured,
         split=request.split,
-        truth=_store_truth(truth, frames, attempt) if isinstance(truth, SuppliedTruth) else truth,
+        truth=truth,
     )
 
 
@@ -112,3 +117,14 @@ def _store_truth(truth: SuppliedTruth, frames: list[Frame], attempt: Attempt) ->
         raise BadInputError(cause, source=truth.file, code="labels")
     write_nifti(attempt.path("truth.nii.gz"), Volume(labels.voxels.astype(np.uint8), grid))
     return LabelVersion(kind="supplied", frame=truth.frame, labels=attempt.keep("truth.nii.gz"))
+
+
+def _renumbered(truth: KeptTruth, frames: list[Frame]) -> LabelVersion:
+    for index, frame in enumerate(frames):
+        if frame.image.sha256 == truth.image.sha256:
+            return truth.version.model_copy(update={"frame": index})
+    cause = (
+        f"Its truth was drawn on frame {truth.version.frame}, which has since changed or gone. "
+        "Give the study in a manifest again, with its truth_frame or with no truth."
+    )
+    raise BadInputError(cause, code="manifest")

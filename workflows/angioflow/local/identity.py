@@ -3,6 +3,7 @@
 import hmac
 import json
 import os
+import re
 import secrets
 import unicodedata
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class TableRow(Model):
 
 class _Pointer(Model):
     study: str
+    patient: str | None = None
 
 
 def home() -> Path:
@@ -103,11 +105,26 @@ class Identity:
     def patient_id(self, name: str) -> str:
         """`name` is a manifest's patient or DICOM's PatientID; its spelling may vary.
 
-        Case, spacing and a number's leading zeros, which spreadsheets drop, don't count.
+        Case and spacing don't count, nor the zeros that tables drop from a number or add to it.
         """
         words = unicodedata.normalize("NFKC", name).casefold().replace("\0", "").split()
-        words = [words[0].lstrip("0")] if len(words) == 1 and words[0].isdecimal() else words
+        if number := re.fullmatch(r"(\d+)(?:\.0)?", " ".join(words)):
+            words = [number[1].lstrip("0")]
         return f"p-{self.digest('patient', words)[:_ID_DIGITS]}"
+
+    def note_patient(self, scan: Scan, study: str, patient: str) -> None:
+        """Remember what a manifest calls the person in a scan."""
+        key, named = f"{self._visits(scan)}/{study}.json", _Pointer(study=study, patient=patient)
+        if self.private.read(key, _Pointer) != named:
+            self.private.write(key, named)
+
+    def patient_of(self, scan: Scan) -> str:
+        """For a scan that no manifest lists: a visit joins the others that one did list."""
+        visits = (
+            self.private.read(k, _Pointer) for k in self.private.store.walk(self._visits(scan))
+        )
+        named = {visit.patient for visit in visits if visit and visit.patient}
+        return named.pop() if len(named) == 1 else self.patient_id(scan.person)
 
     def row(self, study: str) -> TableRow | None:
         """Where a study came from, if this user ingested it."""
@@ -125,9 +142,12 @@ class Identity:
 
     def erase(self, study: str) -> None:
         for key in list(self.private.store.walk("ids")):
-            if self.private.read(key, _Pointer) == _Pointer(study=study):
+            if (pointer := self.private.read(key, _Pointer)) and pointer.study == study:
                 self.private.store.delete(key)
         self.private.store.delete(f"studies/{study}.json")
+
+    def _visits(self, scan: Scan) -> str:
+        return f"ids/{self.patient_id(scan.person)}"
 
     def _pointer_keys(self, scan: Scan) -> list[str]:
         return [f"ids/{self.digest(what)}.json" for what in (sorted(scan.parts), scan.shown_as)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.ingest.address import Address
+from angioflow.ingest.manifest import manifest_in, read_manifest
 from angioflow.ingest.request import FRAMES
 from angioflow.ingest.scan import MAX_FILES, Found, Wanted
 from angioflow.local.identity import Identity, home
@@ -51,7 +52,15 @@ class Search:
         # A DICOMDIR may be stale; the files beside it tell the truth.
         path = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
         found, others = Found(), []
-        for files in _folders(path) if path.is_dir() else [[path]]:
+
+        def is_cohort(folder: Path) -> bool:
+            if folder == path or self.wanted == "single" or not _has_manifest(folder):
+                return False
+            cause = "Its manifest gives its patients and splits. Give it as a source of its own."
+            found.refuse(BadInputError(cause, code="manifest"), folder)
+            return True
+
+        for files in _folders(path, is_cohort) if path.is_dir() else [[path]]:
             if volumes := [f for f in files if f.name.lower().endswith(_VOLUME_SUFFIXES)]:
                 found.add(self._volumes(volumes))
             others += [
@@ -112,7 +121,15 @@ def _stamp(file: Path) -> tuple[str, int, int, int]:
     return str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _folders(root: Path) -> Iterator[list[Path]]:
+def _has_manifest(folder: Path) -> bool:
+    """Other tools' files of that name don't count."""
+    try:
+        return bool((manifest := manifest_in(folder)) and read_manifest(manifest))
+    except BadInputError:
+        return False
+
+
+def _folders(root: Path, is_skipped: Callable[[Path], bool]) -> Iterator[list[Path]]:
     """The files of each folder, but for hidden ones and workspaces."""
 
     def refuse(error: OSError) -> None:
@@ -121,7 +138,7 @@ def _folders(root: Path) -> Iterator[list[Path]]:
     seen, count = {home().resolve()}, 0
     for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(name)
-        if MARKER_KEY in files or folder.resolve() in seen:
+        if MARKER_KEY in files or folder.resolve() in seen or is_skipped(folder):
             folders.clear()
             continue
         seen.add(folder.resolve())

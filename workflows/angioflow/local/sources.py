@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from angioflow.ingest.address import Address, address_of
-from angioflow.ingest.manifest import Entry, entry_of, read_manifest
-from angioflow.ingest.request import INGEST, StudySource, SuppliedTruth
+from angioflow.ingest.manifest import MANIFEST_NAME as MANIFEST_NAME
+from angioflow.ingest.manifest import Entry, entry_of, manifest_in, read_manifest
+from angioflow.ingest.request import INGEST, KeptTruth, StudySource, SuppliedTruth
 from angioflow.ingest.scan import Found, Scan
 from angioflow.local.executor import Failure
 from angioflow.local.identity import Identity, TableRow
@@ -15,7 +16,6 @@ from angioflow.records.study import IngestRecord
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace, sha256_of
 
-MANIFEST_NAME = "manifest.csv"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
@@ -43,7 +43,9 @@ def find_studies(
                 if scan is found.scans[0]:
                     scan.notes.extend(f"Left out {reason}." for reason in found.left_out)
                 try:
-                    _add(studies, _study(workspace, search.identity, scan, entry))
+                    _add(studies, study := _study(workspace, search.identity, scan, entry))
+                    if entry and entry.patient:
+                        search.identity.note_patient(scan, study.study, study.patient)
                 except BadInputError as error:
                     found.refuse(error, scan.shown_as)
             failures += [
@@ -59,12 +61,8 @@ def find_studies(
 
 def _search(search: Search, address: Address) -> Iterator[tuple[Found, Entry | None]]:
     source = address.place
-    if (
-        isinstance(source, Path)
-        and search.wanted != "single"
-        and (source / MANIFEST_NAME).is_file()
-    ):
-        source /= MANIFEST_NAME
+    if isinstance(source, Path) and search.wanted != "single":
+        source = manifest_in(source) or source
     try:
         if (
             isinstance(source, str)
@@ -102,9 +100,10 @@ def _study(
     workspace: Workspace, identity: Identity, scan: Scan, entry: Entry | None
 ) -> StudySource:
     study = identity.study_id(scan)
+    named = entry and entry.patient
     source = StudySource(
         study=study,
-        patient=identity.patient_id(entry.patient if entry and entry.patient else scan.person),
+        patient=identity.patient_id(named) if named else identity.patient_of(scan),
         stamp=identity.digest(scan.parts, scan.revision, [frame.time_s for frame in scan.frames]),
         scan=scan,
         split=entry.split if entry else None,
@@ -113,8 +112,11 @@ def _study(
     key = layout.latest_key(layout.study_subject(study), INGEST.name)
     if entry is None and (before := workspace.read(key, IngestRecord)):
         # What a manifest once said still holds when the study is next given by its path.
-        kept = {"patient": before.patient, "split": before.split, "truth": before.truth}
-        return source.model_copy(update=kept)
+        truth = before.truth
+        kept = truth and KeptTruth(version=truth, image=before.frames[truth.frame].image)
+        return source.model_copy(
+            update={"patient": before.patient, "split": before.split, "truth": kept}
+        )
     return source
 
 
