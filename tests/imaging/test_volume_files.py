@@ -59,6 +59,14 @@ def test_4d_scaled_big_endian_file_reads_as_nibabel_does(tmp_path):
     assert frames == pytest.approx(nib.load(tmp_path / "a.nii.gz").get_fdata().T, abs=1e-3)
 
 
+def test_lengths_in_metres_are_refused(tmp_path):
+    image = nib.Nifti1Image(ramp().voxels, np.diag([0.001, 0.001, 0.001, 1]))
+    image.header.set_xyzt_units("meter", "sec")
+    nib.save(image, tmp_path / "a.nii")
+    with pytest.raises(BadInputError, match="Save it in millimetres"):
+        read_volume(tmp_path / "a.nii")
+
+
 @pytest.mark.parametrize("damage", [lambda b: b[:-200], lambda b: b[:-8] + bytes(8)])
 def test_a_cut_or_corrupt_file_is_named(tmp_path, damage):
     path = tmp_path / "a.nii.gz"

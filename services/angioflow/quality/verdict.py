@@ -9,11 +9,13 @@ from angioflow.records.study import (
     RegistrationRecord,
     SeparationRecord,
     TracingRecord,
+    TreeSummary,
     Verdict,
 )
 
 # With fewer frames, the last one is meant to be the venous phase.
 MIN_FRAMES_TO_SEE_A_PEAK = 5
+_NO_TREE = TreeSummary(volume_ml=0, length_mm=0, branches=0)
 
 
 def findings_of(
@@ -92,7 +94,11 @@ def _labels(separation: SeparationRecord, tracing: TracingRecord) -> Iterator[Fi
         yield Finding(code="metal", verdict="check", message=message)
     share = tracing.unsure_vessel_share
     yield from _graded("unsure", share, 0.06, 0.4, f"{share:.0%} of the traced vessels is unsure.")
-    for name in ("artery", "vein"):
-        length_mm = tracing.trees[name].length_mm if name in tracing.trees else 0.0
-        message = f"Only {length_mm:.0f} mm of {name} was traced."
-        yield from _graded("few_vessels", length_mm, 200, 50, message)
+    trees = {name: tracing.trees.get(name, _NO_TREE) for name in ("artery", "vein")}
+    for name, tree in trees.items():
+        message = f"Only {tree.length_mm:.0f} mm of {name} was traced."
+        yield from _graded("few_vessels", tree.length_mm, 200, 100, message)
+    # The sinuses alone hold more blood than the arteries.
+    if trees["artery"].volume_ml > 1.5 * trees["vein"].volume_ml:
+        message = "There is far more artery than vein. Are the frames in time order?"
+        yield Finding(code="mostly_artery", verdict="check", message=message)

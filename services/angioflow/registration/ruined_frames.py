@@ -10,7 +10,7 @@ RUINED_HU = 45.0
 RUINED_TIMES_TYPICAL = 3.0
 OTHER_HEAD_HU = 120.0
 # Motion during a rotation smears the skull's edges but leaves them in their place.
-OTHER_HEAD_CORRELATION = 0.5
+OTHER_HEAD_CORRELATION = 0.62
 
 
 def misfits_hu(skull_hu: Floats) -> Floats:

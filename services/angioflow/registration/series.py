@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from angioflow.imaging.ct import NO_DATA
-from angioflow.imaging.resample import resample_labels, resample_runs, runs_of
+from angioflow.imaging.resample import resample_evenly, resample_labels, runs_of
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Floats, Grid, Mask, Volume
 from angioflow.imaging.zones import Zone
@@ -45,7 +44,7 @@ def align_series(
     kept = np.flatnonzero(~ruined)
     if len(kept) < (2 if subtractions else 3):
         raise BadInputError(
-            f"Motion has ruined this frame, and the {len(kept)} left are too few.",
+            f"Motion has ruined this frame, or it shows another head; {len(kept)} are too few.",
             frame=int(ruined.argmax()),
             code="motion",
         )
@@ -91,9 +90,7 @@ def _arterial_frame(
     posed: list[tuple[Volume, Floats]], times_s: Floats, interior: Volume, *, subtracted: bool
 ) -> int:
     runs = runs_of(interior.voxels)
-    rows = list(
-        in_threads(lambda p: resample_runs(p[0], interior.grid, runs, p[1], fill=NO_DATA), posed)
-    )
+    rows = list(in_threads(lambda p: resample_evenly(p[0], interior.grid, runs, p[1]), posed))
     samples_hu = np.stack(rows[:1] * subtracted + rows)
     if subtracted:
         samples_hu = with_zero_baseline(samples_hu, np.ones(samples_hu.shape[1], bool))

@@ -60,7 +60,9 @@ def cut_into_pieces(
     fullness = weight.copy()
     for side in (late, ~late):
         if side.any():
-            fullness[side] = np.minimum(weight[side] / lumen_level(weight[side]), 1)
+            fullness[side] = np.minimum(
+                weight[side] / max(lumen_level(weight[side], noise), noise), 1
+            )
 
     size = np.bincount(piece)
     samples = np.maximum(size * min(voxels.grid.voxel_mm3 / NOISE_GRAIN_MM3, 1), 1)

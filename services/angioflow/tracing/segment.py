@@ -42,8 +42,7 @@ def segment_vessels(
     if flags is not None:
         typical = bright[bright.values(flags) & (Flag.CRANIAL | _NOT_TYPICAL) == Flag.CRANIAL]
         trackable = voxels.values(flags) & _NO_TRACKING == 0
-    # The brightest voxels of a lumen are those that noise has raised.
-    level = lumen_level(smooth[voxels.places_of(typical or bright)]) - noise
+    level = max(lumen_level(smooth[voxels.places_of(typical or bright)], noise), noise)
     values, smooth, noise = values / level, smooth / level, noise / level
 
     threshold = np.clip(local_threshold(voxels, values), *TRACKING_LEVELS)

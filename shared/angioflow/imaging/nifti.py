@@ -16,7 +16,8 @@ from angioflow.records.errors import BadInputError
 MAX_VOXELS = 1024 * 1024 * 1024
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSED_AXES = [2, 1, 0, 3]
-_CHUNK_BYTES = 1 << 22
+_OTHER_UNITS = (1, 3)
+_CHUNK_BYTES = 1 << 18
 
 
 def is_nifti(path: Path) -> bool:
@@ -65,6 +66,9 @@ def read_grid(path: Path) -> Grid:
         cause = f"Its size {shape[::-1]} is past the limit of {MAX_VOXELS:,} voxels a volume."
     elif not (header["sform_code"] or header["qform_code"]):
         cause = "It has neither qform nor sform, so left and right are unknown. Convert it again."
+    elif header["xyzt_units"] & 7 in _OTHER_UNITS:
+        # Viewers disagree on whether to convert them, so labels would fit in only some.
+        cause = "Its header gives lengths in metres or microns. Save it in millimetres."
     elif not np.isfinite(matrix).all() or abs(np.linalg.det(matrix)) < 1e-9:
         cause = "Its header gives the voxels no size or direction."
     else:

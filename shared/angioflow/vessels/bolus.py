@@ -8,7 +8,7 @@ from angioflow.imaging.volume import Array, Floats, Mask
 from angioflow.records.errors import BadInputError
 
 MIN_RISE_HU = 60.0
-MIN_ENHANCING_MM3 = 100.0
+MIN_ENHANCING_MM3 = 200.0
 # Before contrast, a voxel that holds only blood and brain lies in this range, noise aside.
 BLOOD_AND_BRAIN_HU = (-20.0, 80.0)
 _NOISE_SAMPLES = 100_000
@@ -43,9 +43,11 @@ def deviation_above(values: Array) -> float:
     return float(upper - middle)
 
 
-def lumen_level(vessel_values: Array) -> float:
+def lumen_level(vessel_values: Array, noise: float = 0.0) -> float:
     """The value in vessels wide enough to fill a voxel, from the voxels above the noise."""
-    return float(np.percentile(vessel_values, 98.5))
+    # In a tree of thin vessels only the very brightest are full; but a few may be calcium.
+    high, highest = np.percentile(vessel_values, [98.5, 99.8])
+    return float(min(highest - 2 * noise, 1.2 * high))
 
 
 def spread_out(count: int, most: int = _NOISE_SAMPLES) -> slice:
