@@ -1,0 +1,103 @@
+"""`annotate` on a full-size hybrid study against reading it, and registration against SimpleITK."""
+
+import json
+import tempfile
+import time
+
+import numpy as np
+import SimpleITK as sitk
+
+from angioflow.imaging.ct import read_ct
+from angioflow.imaging.volume import transform_points
+from angioflow.registration.gauss_newton import pyramid
+from angioflow.registration.series import align_series
+from angioflow.stage.threads import in_threads
+from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured
+
+
+def tuned_simpleitk(fixed, moving, head):
+    """Shrunk, with a head mask, 100,000 samples and mean squares."""
+    method = sitk.ImageRegistrationMethod()
+    method.SetMetricAsMeanSquares()
+    method.SetMetricFixedMask(head)
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(100_000 / fixed.GetNumberOfPixels(), 1)
+    method.SetMetricUseFixedImageGradientFilter(False)
+    method.SetMetricUseMovingImageGradientFilter(False)
+    method.SetOptimizerAsRegularStepGradientDescent(1.0, 0.005, 100)
+    method.SetOptimizerScalesFromPhysicalShift()
+    method.SetInterpolator(sitk.sitkLinear)
+    centre = fixed.TransformContinuousIndexToPhysicalPoint([n / 2 for n in fixed.GetSize()])
+    method.SetInitialTransform(sitk.Euler3DTransform(centre))
+    return method.Execute(fixed, shrunk(moving))
+
+
+def shrunk(image):
+    return sitk.Cast(sitk.BinShrink(image, [2, 2, 2]), sitk.sitkFloat32)
+
+
+def whole_command(study, read_s):
+    with tempfile.TemporaryDirectory(dir=CACHE) as out:
+        home = {"ANGIOFLOW_HOME": f"{out}/home"}
+        # A machine's first run compiles the kernels.
+        measured([ANGIOFLOW, "phantom", "-o", f"{out}/small", "--studies", 1], **home)
+        measured([ANGIOFLOW, "annotate", f"{out}/small", "-o", f"{out}/warm"], **home)
+        command = [ANGIOFLOW, "annotate", study / "frames", "-o", f"{out}/workspace"]
+        first, again = measured(command, **home), measured(command, **home)
+    print(f"reading the frames with SimpleITK  {read_s:.1f} s")
+    print(f"annotate  {first.wall_s:.1f} s, {first.wall_s / read_s:.1f}x, {first.peak_gb:.1f} GB")
+    print(f"rerun  {again.wall_s:.2f} s")
+    print(f"--help  {min(measured([ANGIOFLOW, '--help']).wall_s for _ in range(3)):.2f} s")
+
+
+def registration(study, files):
+    times_s = [frame["time_s"] for frame in json.loads((study / "truth/frames.json").read_text())]
+    volumes = [read_ct(file) for file in files]
+    pyramid(volumes[0])
+    start_s = time.perf_counter()
+    found = align_series(list(in_threads(pyramid, volumes)), np.array(times_s, float))
+    ours_s = time.perf_counter() - start_s
+    del volumes
+
+    reference, points_mm = found.reference_frame, found.skull_points_mm[::50]
+    to_truth = [sitk.ReadTransform(file) for file in sorted(study.glob("truth/*.tfm"))]
+
+    def mapped(transform, points):
+        return np.array([transform.TransformPoint(point) for point in points])
+
+    def error_mm(frame, moved_mm):
+        off_mm = mapped(to_truth[frame], moved_mm) - mapped(to_truth[reference], points_mm)
+        return np.linalg.norm(off_mm, axis=1).mean()
+
+    fixed = shrunk(sitk.ReadImage(files[reference]))
+    head = (
+        sitk.RelabelComponent(sitk.ConnectedComponent(sitk.BinaryErode(fixed > -300, [2] * 3))) == 1
+    )
+    peer_s, errors_mm = 0.0, []
+    for frame, file in enumerate(files):
+        if frame != reference:
+            moving = sitk.ReadImage(file)
+            start_s = time.perf_counter()
+            transform = tuned_simpleitk(fixed, moving, head)
+            peer_s += time.perf_counter() - start_s
+            both = transform_points(found.matrices[frame], points_mm), mapped(transform, points_mm)
+            errors_mm.append([error_mm(frame, moved_mm) for moved_mm in both])
+    ours_mm, peer_mm = np.mean(errors_mm, axis=0)
+    print(f"registration, tuned SimpleITK  {peer_s:.1f} s, error {peer_mm:.3f} mm")
+    print(f"registration, ours  {ours_s:.1f} s, {peer_s / ours_s:.1f}x, error {ours_mm:.3f} mm")
+
+
+def main():
+    study = hybrid_study("default")
+    files = sorted(study.glob("frames/*.nii.gz"))
+    for file in files:
+        file.read_bytes()
+    start_s = time.perf_counter()
+    for file in files:
+        sitk.ReadImage(file)
+    whole_command(study, time.perf_counter() - start_s)
+    registration(study, files)
+
+
+if __name__ == "__main__":
+    main()
