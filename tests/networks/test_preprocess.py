@@ -12,6 +12,7 @@ from angioflow.imaging.volume import Grid, Volume
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.preprocess import as_trained, network_input, network_target
 from angioflow.networks.resize import axis_matrix, resize
+from angioflow.records.errors import BadInputError
 from tests.nnunet import description_of, residual_plans
 
 sizes = st.tuples(*[st.integers(2, 40)] * 3)
@@ -60,6 +61,12 @@ def test_input_and_target_equal_those_of_nnunet(spacing, changes):
     # Across thick slices, nnU-Net clips the spline's overshoot to each slice's own range.
     assert np.mean(np.abs(network_input(scan, plan).image.numpy() - image[0]) < 1e-3) > 0.99
     assert np.mean(network_target(scan, Volume(labels, grid), plan) == target[0]) > 0.995
+
+
+def test_a_scan_too_large_at_the_models_spacing_is_refused():
+    scan = Volume(np.ones((20, 20, 20)), Grid.axial((20, 20, 20), 500))
+    with pytest.raises(BadInputError, match="10000 x 10000 x 10000 mm"):
+        network_input(scan, NetworkPlan(residual_plans(), description_of()))
 
 
 def test_axes_run_as_the_orientation_and_the_plans_say():

@@ -30,7 +30,7 @@ class ResultsFolder:
 
     def orientation(self) -> str | None:
         """How the training images were stored; None where it matters and is not recorded."""
-        if self.plan.plans["image_reader_writer"].endswith("WithReorient"):
+        if self.plan.plans.get("image_reader_writer", "").endswith("WithReorient"):
             return "RAS"
         return None if has_sides(self.label_set) else "LPS"
 

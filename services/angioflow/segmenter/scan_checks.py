@@ -14,7 +14,8 @@ _THICK_FACTOR = 2.0
 _SOFT_HU = (-20, 250)
 _ENHANCED_HU = 80
 _MIN_BRAIN_ML = 100
-_MIN_ENHANCED_SHARE = 0.0005
+# Heads without contrast came to at most 0.0007, and the faintest useful phase to 0.003.
+_MIN_ENHANCED_SHARE = 0.0015
 
 
 def is_hounsfield(scan: Volume) -> bool:

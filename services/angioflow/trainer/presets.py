@@ -120,7 +120,11 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
 
     def start_from(self, weights: Weights, *, heads: bool) -> None:
         """Without `heads`, the layers that give the labels stay untrained."""
-        fresh = {n: w for n, w in self.weights().items() if ".seg_layers." in n and not heads}
+        fresh = {
+            name: own
+            for name, own in self.weights().items()
+            if ".seg_layers." in name and not (heads and own.shape == weights[name].shape)
+        }
         self._bare_network().load_state_dict({**weights, **fresh})
 
     def method(self) -> str:

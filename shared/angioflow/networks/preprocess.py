@@ -8,6 +8,7 @@ import torch
 from nnunetv2.preprocessing.normalization import default_normalization_schemes
 from scipy.ndimage import binary_fill_holes
 
+from angioflow.imaging.nifti import MAX_VOXELS
 from angioflow.imaging.volume import Array, Box, Floats, Grid, Volume, bounding_box
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.resize import axis_matrix, reach, resize
@@ -23,6 +24,7 @@ NORMALISATIONS = (
 )
 # nnU-Net does not interpolate across slices that are this much thicker than pixels are wide.
 _ANISOTROPY = 3
+_MAX_SIDE = 8192
 
 
 def as_trained(volume: Volume, orientation: str, plan: NetworkPlan) -> Volume:
@@ -100,6 +102,14 @@ def _matrices(grid: Grid, plan: NetworkPlan, what: str) -> list[Floats]:
     """Onto the network's grid for `data` and `seg`; back from it for `probabilities`."""
     spacings = [grid.spacing_zyx_mm, np.array(plan.spacing_mm)]
     shapes = [np.array(grid.shape), np.rint(grid.shape * spacings[0] / spacings[1]).clip(1)]
+    if shapes[1].prod() > MAX_VOXELS or shapes[1].max() > _MAX_SIDE:
+        extent = " x ".join(f"{mm:.0f}" for mm in grid.shape * spacings[0])
+        raise BadInputError(
+            f"It spans {extent} mm, which at the model's voxel size is past the limit of "
+            f"{MAX_VOXELS:,} voxels, or {_MAX_SIDE:,} a side. Crop it to the head, or mend the "
+            "voxel size in its header.",
+            code="geometry",
+        )
     if what == "probabilities":
         spacings, shapes = spacings[::-1], shapes[::-1]
     options = plan.configuration[f"resampling_fn_{what}_kwargs"]
