@@ -6,7 +6,6 @@ agreement, and is timed on a whole phantom head. The first run makes the heads a
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -28,6 +27,7 @@ from angioflow.segmenter.predictor import Predictor
 from angioflow.segmenter.request import SegmentationSettings
 from angioflow.segmenter.results_folder import read_results_folder
 from angioflow.segmenter.sliding_window import tile_starts
+from tests.benchmarks.common import ANGIOFLOW, CACHE, measured
 from tests.nnunet import description_of, residual_plans, stock_predictor, write_results
 from tests.phantoms import dice, simulate
 
@@ -142,25 +142,19 @@ def agreement(folder, head, truth):
 
 
 def whole_head(folder, image, workspace):
-    angioflow = Path(sys.executable).with_name("angioflow")
-    command = [angioflow, "models", "import", folder, "--name", "timed", "-o", workspace]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    start_s = time.perf_counter()
-    command = [angioflow, "segment", image, "--model", "timed", "-o", workspace]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0
+    measured([ANGIOFLOW, "models", "import", folder, "--name", "timed", "-o", workspace])
+    run = measured([ANGIOFLOW, "segment", image, "--model", "timed", "-o", workspace])
     print(
-        f"compact, 512 x 512 x 320, process start to report: {time.perf_counter() - start_s:.1f} s "
-        f"({usage.ru_utime + usage.ru_stime:.1f} CPU-s), {usage.ru_maxrss / 1e6:.2f} GB"
+        f"compact, 512 x 512 x 320, process start to report: {run.wall_s:.1f} s "
+        f"({run.cpu_s:.1f} CPU-s), {run.peak_gb:.2f} GB"
     )
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        cache = Path(os.environ.get("ANGIOFLOW_BENCH_CACHE", scratch)) / "segmentation"
+        cache = CACHE / "segmentation"
         os.environ["ANGIOFLOW_HOME"] = str(cache / "home")
-        command = [sys.executable, "-m", __spec__.name, cache]
-        model = Path(subprocess.check_output(command, text=True).strip())
+        model = Path(measured([sys.executable, "-m", __spec__.name, cache]).output.strip())
         image = cache / "heads/imagesTs/Ts_0000.nii.gz"
         whole_head(model, image, Path(scratch, "workspace"))
         head = read_volume(image)

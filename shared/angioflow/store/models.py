@@ -52,10 +52,6 @@ def latest_judgement(workspace: Workspace, name: str) -> Judgement | None:
     return workspace.read(judgement_key(name), Judgement)
 
 
-def trained_on(workspace: Workspace, patient: str) -> list[str]:
-    return [model.name for model in all_models(workspace) if patient in model.patients]
-
-
 def promotion_log(workspace: Workspace) -> EventLog[Promotion]:
     return EventLog(workspace, layout.COHORT, "promotion", Promotion)
 
