@@ -6,15 +6,19 @@ import pydicom
 import pytest
 
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import write_nifti
 from angioflow.local import corrections, review
 from angioflow.local.export import export
 from angioflow.local.ingest import ingest
 from angioflow.records.errors import BadInputError
 from angioflow.records.study import Annotation
+from angioflow.segmenter.request import SegmentedScan
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
 from tests.export.readers import faults_by_dciodvfy, masks_by_gdcm
+from tests.housekeeping.conftest import HEAD
 from tests.orthanc import DICOMWEB, running_orthanc
+from tests.phantoms import simulate
 
 
 def assert_same_labels(seg, labels):
@@ -50,10 +54,16 @@ def test_a_seg_is_filed_under_its_patient_once(finished, workspace, tmp_path):
 
 def test_corrections_and_models_labels_go_out_and_nifti_cannot(finished, workspace, tmp_path):
     corrected = corrections.drop(finished.dicom.study, [1], workspace, author="test")
+    # The fixture's model has had too few steps to be sure of labelling anything.
+    space, subject = Workspace.open(workspace), layout.study_subject(finished.single.study)
+    key, labels = layout.latest_key(subject, "segmenter"), f"{subject}/labels.nii.gz"
+    write_nifti(workspace / labels, simulate(**HEAD, seed=3).labels(2).canonical())
+    scan = space.read(key, SegmentedScan)
+    space.write(key, scan.model_copy(update={"labels": space.keep(labels)}))
     results, (failure,) = export([], workspace, tmp_path / "out")
     by_study = {result.study: result for result in results}
     assert_same_labels(by_study[finished.dicom.study].seg, corrected.labels)
-    assert_same_labels(by_study[finished.single.study].seg, finished.single.labels)
+    assert_same_labels(by_study[finished.single.study].seg, workspace / labels)
     assert pydicom.dcmread(by_study[finished.single.study].seg).PatientID.endswith("-3")
     assert "not DICOM" in str(failure.error)
 

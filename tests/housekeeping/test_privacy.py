@@ -2,15 +2,19 @@ import gzip
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pydicom
 import pytest
 
 from angioflow.local.dataset import build_dataset, import_dataset
+from angioflow.local.evaluate import evaluate
 from angioflow.local.forget import forget
 from angioflow.local.ingest import ingest
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
+from tests.dicom import write
+from tests.ingest.test_dicom import dynamic
 from tests.nnunet import write_raw_dataset
 
 
@@ -60,6 +64,7 @@ def test_forget_erases_one_patient_and_names_their_models(finished, workspace, c
     gone = getattr(finished, which)
     kept = finished.nifti if which == "dicom" else finished.dicom
     theirs, others = (digests(workspace / "studies" / each.study) for each in (gone, kept))
+    others |= digests(workspace / "studies" / finished.single.study)
     cli("forget", finished.secret + name, "-o", workspace, "--dry-run")
     assert theirs <= digests(workspace)
 
@@ -100,3 +105,25 @@ def test_an_imported_case_can_be_forgotten(tmp_path):
     dataset = build_dataset(tmp_path / "out", load_settings(None, {"dataset.name": "raw"}))
     assert dataset.training_scans + dataset.test_scans == 2
     assert not list((tmp_path / "out").rglob(f"{study}*"))
+
+
+def test_forget_erases_their_evaluations_and_lists_the_untraceable(finished, workspace, tmp_path):
+    def evaluation(case):
+        labels = shutil.copy(finished.dicom.labels, tmp_path / f"{case}.nii.gz")
+        return str(Path(evaluate(labels, labels, workspace).report).parent)
+
+    theirs = {evaluation(f"{finished.dicom.study}_f01"), evaluation(f"{finished.secret}-1")}
+    others, unknown = evaluation(f"{finished.nifti.study}_f01"), evaluation("case 7")
+    result = forget(finished.dicom.study, workspace)
+    assert (set(result.evaluations), result.unchecked_evaluations) == (theirs, [unknown])
+    assert set(map(str, workspace.glob("evaluations/*"))) == {others, unknown}
+
+
+def test_forget_knows_a_patient_id_and_takes_no_folder_name_for_one(tmp_path):
+    write(tmp_path / "in/1.2.3/1", dynamic(patient="4711"))
+    (tmp_path / "cohort.csv").write_text("study,patient\nin,Anna")
+    (study,), _ = ingest([tmp_path / "cohort.csv"], tmp_path / "out")
+    for name in ("1", ""):
+        with pytest.raises(BadInputError, match="no such patient"):
+            forget(name, tmp_path / "out")
+    assert list(forget("4711", tmp_path / "out").studies) == [study.study]

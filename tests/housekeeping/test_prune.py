@@ -31,6 +31,13 @@ def test_abandoned_attempts_go_and_running_ones_stay(finished, workspace, cli):
     assert files_of(workspace) == before | {running}
 
 
+def test_what_a_user_saved_beside_a_result_stays(finished, workspace):
+    labels = workspace / Path(finished.dicom.labels).relative_to(finished.root / "workspace")
+    edits = [shutil.copy(labels, folder / "edited.nii.gz") for folder in labels.parents[:2]]
+    prune(workspace, older_than_hours=0)
+    assert all(map(Path.exists, edits))
+
+
 def test_current_results_need_no_work_after_a_prune(finished, workspace):
     before = files_of(workspace)
     prune(workspace, older_than_hours=0)
@@ -64,11 +71,13 @@ def test_corrections_and_lineage_outlive_what_replaced_them(finished, workspace,
     build_dataset(workspace)
 
     assert prune(workspace, older_than_hours=0).files > 20
+    assert prune(workspace, older_than_hours=0).files == 0
     assert len(list(workspace.glob(f"studies/{finished.dicom.study}/frames/*/"))) == 1
     model = models.model_named(space, finished.model)
     assert all(map(space.holds, artifacts_in([corrected, model])))
     lineage = [model.training.dataset_key, *(study.labels.key for study in model.training.studies)]
     assert all((workspace / key).exists() for key in lineage)
+    assert (workspace / model.training.dataset_key).with_name("patients.csv").exists()
     assert all(
         Path(path).exists() for result in again for path in (result.labels, result.artery_volume)
     )

@@ -28,17 +28,18 @@ def command(
     patient
         Their id, their name in a manifest, their DICOM PatientID, or one of their studies.
     yes
-        Erase even where several studies, or corrections, would go.
+        Erase even where several studies, corrections or evaluations would go.
     dry_run
         Only say what would go.
     """
     result = forget(patient, workspace, dry_run=True)
     # An anonymiser may have given many people one PatientID, and corrections cannot be made again.
-    if not (yes or dry_run) and (len(result.studies) > 1 or result.decisions):
+    if not (yes or dry_run) and (len(result.studies) > 1 or result.decisions or result.evaluations):
         listed = "; ".join(source or study for study, source in result.studies.items())
         raise BadInputError(
-            f"This erases {len(result.studies)} studies ({listed}) and {result.decisions} review "
-            "decisions for good. If that is right, add --yes.",
+            f"This erases {len(result.studies)} studies ({listed}), {result.decisions} review "
+            f"decisions and {len(result.evaluations)} evaluations for good. "
+            "If that is right, add --yes.",
             source=patient,
         )
     if not dry_run:
@@ -47,5 +48,10 @@ def command(
     if result.models:
         print(
             "The models listed learned from this patient. Train again to replace them.",
+            file=sys.stderr,
+        )
+    if result.unchecked_evaluations:
+        print(
+            "The unchecked evaluations may show this patient. Delete those that do.",
             file=sys.stderr,
         )

@@ -1,20 +1,24 @@
 """Erase a patient from a workspace and from the user's table."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.dataset_builder.definitions import import_key
 from angioflow.dataset_builder.request import CASE_IMPORT, ImportedDataset
 from angioflow.ingest.request import INGEST
-from angioflow.local.identity import Identity
+from angioflow.ingest.scan import Scan
+from angioflow.local.identity import Identity, TableRow
 from angioflow.local.search import SEARCHES
-from angioflow.local.study_names import studies_called
+from angioflow.local.study_names import file_names, studies_called
 from angioflow.records.errors import BadInputError
 from angioflow.store import layout, models
 from angioflow.store.workspace import Workspace
 
 _OWNING_STAGES = (INGEST.name, CASE_IMPORT.name)
+_EVALUATIONS = "evaluations"
+_STUDY_ID = re.compile(r"s-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,10 @@ class Forgotten:
     """Corrections and acceptances that go with them."""
     models: list[str]
     """These learned from the patient, and are left in place."""
+    evaluations: list[str]
+    """These name the patient or a study of theirs, and go too."""
+    unchecked_evaluations: list[str]
+    """These have cases that the workspace cannot trace to anyone, and are left in place."""
     erased: bool
 
 
@@ -35,25 +43,35 @@ def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False)
     identity = Identity.of(space)
     rows = {row.study: row for row in identity.rows()}
     owners = {study: row.patient for study, row in rows.items()} | _owners(space)
-    meant = _patient(space, identity, str(patient), owners)
+    meant = _patient(space, identity, str(patient), owners, rows)
     studies = [study for study, owner in owners.items() if owner == meant]
     logs = [layout.events_prefix(layout.study_subject(study), "review") for study in studies]
+    scans = [rows[study].scan for study in studies if study in rows]
+    theirs, unchecked = _evaluations(space, identity, meant, studies, scans)
     result = Forgotten(
         patient=meant,
         studies={study: rows[study].scan.shown_as if study in rows else None for study in studies},
         decisions=len([key for prefix in logs for key in space.store.walk(prefix)]),
-        models=_taught(space, meant, studies),
+        # By study too: a manifest may have named the patient only after a model was trained.
+        models=[
+            model.name
+            for model in models.all_models(space)
+            if meant in model.patients or {*model.studies} & {*studies}
+        ],
+        evaluations=[space.store.locate(prefix) for prefix in theirs],
+        unchecked_evaluations=[space.store.locate(prefix) for prefix in unchecked],
         erased=not dry_run,
     )
     if not dry_run:
+        for prefix in theirs:
+            space.store.delete(prefix)
         _erase_copies(space, meant, studies)
         # Searches list every file that they saw, and are cheap to make again.
         identity.private.store.delete(SEARCHES)
-        identity.downloads.delete(meant)
+        for person in {meant, *(identity.patient_id(scan.person) for scan in scans)}:
+            identity.downloads.delete(person)
         # What tells whose a study is goes last, so that an interrupted run can be finished.
         for study in studies:
-            if study in rows:
-                identity.downloads.delete(identity.patient_id(rows[study].scan.person))
             subject = layout.study_subject(study)
             for stage in sorted(space.store.children(subject), key=_OWNING_STAGES.__contains__):
                 space.store.delete(f"{subject}/{stage}")
@@ -71,11 +89,20 @@ def _owners(space: Workspace) -> dict[str, str]:
     return {study: json.loads(record)["patient"] for study, record in records if record}
 
 
-def _patient(space: Workspace, identity: Identity, name: str, owners: dict[str, str]) -> str:
+def _patient(
+    space: Workspace,
+    identity: Identity,
+    name: str,
+    owners: dict[str, str],
+    rows: dict[str, TableRow],
+) -> str:
     known = {*owners.values(), *(p for model in models.all_models(space) for p in model.patients)}
-    known.update(identity.downloads.children(""))
-    meant = known & {name.lower(), identity.patient_id(name)}
-    meant |= {owners[study] for study in studies_called(space, identity, name) if study in owners}
+    ids = {name.lower(), identity.patient_id(name)}
+    # A folder's bare name, such as `1`, is too likely to be another patient's number.
+    studies = studies_called(space, identity, name, by_file_name=False)
+    studies += [s for s, row in rows.items() if identity.patient_id(row.scan.person) in ids]
+    meant = known & ids | {owners[study] for study in studies if study in owners}
+    meant = meant or ids & {*identity.downloads.children("")}
     if len(meant) != 1:
         cause = "The workspace has no such patient or study."
         several = f"This could be any of {', '.join(sorted(meant))}. Give one patient's id."
@@ -83,13 +110,23 @@ def _patient(space: Workspace, identity: Identity, name: str, owners: dict[str, 
     return meant.pop()
 
 
-def _taught(space: Workspace, patient: str, studies: list[str]) -> list[str]:
-    """By study too: a manifest may have named the patient only after a model was trained."""
-    ids = {patient}
-    for model in models.all_models(space):
-        lessons = model.training.studies if model.training else []
-        ids |= {lesson.patient for lesson in lessons if lesson.study in studies}
-    return sorted({name for each in ids for name in models.trained_on(space, each)})
+def _evaluations(
+    space: Workspace, identity: Identity, patient: str, studies: list[str], scans: list[Scan]
+) -> tuple[list[str], list[str]]:
+    """Of those that `evaluate` wrote under the user's own case names: theirs, and maybe theirs."""
+    names = [name for scan in scans for name in (scan.person, *file_names(scan))]
+    ids = {patient, *studies, *map(identity.patient_id, names)}
+    theirs, unchecked = [], []
+    for name in space.store.children(_EVALUATIONS):
+        prefix = f"{_EVALUATIONS}/{name}"
+        summary = json.loads(space.store.read(f"{prefix}/summary.json") or b"{}")
+        cases = [*summary.get("cases", []), *summary.get("left_out", [])]
+        texts = {text for case in cases for text in (case["case"], case.get("patient")) if text}
+        if any(ids & {text, identity.patient_id(text), *_STUDY_ID.findall(text)} for text in texts):
+            theirs.append(prefix)
+        elif not cases or not all(_STUDY_ID.search(case["case"]) for case in cases):
+            unchecked.append(prefix)
+    return theirs, unchecked
 
 
 def _erase_copies(space: Workspace, patient: str, studies: list[str]) -> None:

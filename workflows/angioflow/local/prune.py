@@ -1,6 +1,7 @@
 """Remove abandoned attempts, and intermediates that no current result uses."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ DEFAULT_AGE_HOURS = 24
 _BULKY = ("frames", "separation", "cases", "dataset_builder", "preprocessing")
 _NEVER = ("events", "review")
 _TEXT = (".json", ".csv")
+_ATTEMPT = re.compile(r".*?/(\d{8}T\d{6})-[0-9a-f]+")
 
 
 @dataclass(frozen=True)
@@ -43,20 +45,24 @@ def prune(
     records = {key: set(_texts(_json(store, key))) for key in entries if key.endswith(".json")}
     used = _in_use(store, subjects, records)
 
+    recorded = {key for named in records.values() for key in named}
+    finished = {found[0] for key in recorded if (found := _ATTEMPT.match(key))}
     unused, too_young = {}, 0
-    for attempt in set(entries) - records.keys():
+    for attempt in entries:
+        if not (begun := _ATTEMPT.fullmatch(attempt)):
+            continue
         files = list(store.walk(attempt))
-        spare = [key for key in files if key not in used]
-        if attempt.rpartition("/")[2].partition("-")[0] > newest:
+        # Beside a finished result, a file that no record names is the user's own.
+        ours = recorded.intersection(files) if attempt in finished else files
+        spare = [key for key in ours if key not in used]
+        if begun[1] > newest:
             too_young += len(spare)
         elif spare or not files:
             unused[attempt] = spare, len(spare) == len(files)
     doomed = {key for spare, _ in unused.values() for key in spare}
     size_mb = round(sum(store.size_bytes(key) or 0 for key in doomed) / 1e6, 1)
     if not dry_run:
-        # Records first, so that nothing looks finished without its files.
-        for key in (key for key, named in records.items() if named & doomed):
-            store.delete(key)
+        # Records stay: they tell the next prune what is finished, and a stage checks their files.
         for attempt, (spare, whole) in unused.items():
             for key in [attempt] if whole else spare:
                 store.delete(key)
@@ -68,6 +74,10 @@ def _in_use(store: Store, subjects: list[str], records: dict[str, set[str]]) -> 
     lasting = [models.MODELS, "datasets", *(f"{subject}/events" for subject in subjects)]
     keys = [key for prefix in lasting for key in store.walk(prefix) if key.endswith(".json")]
     used = {text for key in keys for text in _texts(_json(store, key))}
+    # A model's lineage is its dataset without the images.
+    for key in store.walk(f"{layout.COHORT}/dataset_builder"):
+        if key.endswith(_TEXT) and f"{key.rpartition('/')[0]}/dataset.json" in used:
+            used.add(key)
     training = any(store.walk(models.CHECKPOINTS))
     datasets = defaultdict(list)
     for key, named in records.items():
@@ -75,8 +85,6 @@ def _in_use(store: Store, subjects: list[str], records: dict[str, set[str]]) -> 
         if stage == "dataset_builder":
             dataset = _json(store, key)
             datasets[dataset["name"]].append((dataset["description"]["key"], named))
-            if dataset["description"]["key"] in used:  # A model's lineage, without the images.
-                used |= {text for text in named if text.endswith(_TEXT)}
         if stage == "preprocessing":
             used |= named if training else set()
         elif name == "latest.json":

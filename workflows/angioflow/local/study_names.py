@@ -1,26 +1,37 @@
 """The studies that a user means by an id, the start of one, or a source's path or name."""
 
+import re
 from pathlib import Path
 
+from angioflow.ingest.scan import Scan
 from angioflow.local.identity import Identity
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
 
 _SHORTEST_ID = len("s-0000")
+_ENDING = re.compile(r"\.(nii(\.gz)?|nrrd|mha|zip)$", re.IGNORECASE)
 
 
-def studies_called(workspace: Workspace, identity: Identity | None, name: str) -> list[str]:
+def studies_called(
+    workspace: Workspace, identity: Identity | None, name: str, *, by_file_name: bool = True
+) -> list[str]:
     """Without an identity, only ids are known."""
     studies = workspace.store.children(layout.STUDIES)
     found = [
         study for study in studies if len(name) >= _SHORTEST_ID and study.startswith(name.lower())
     ]
-    if found or identity is None:
+    if found or identity is None or not name:
         return found
     given = Path(name).expanduser().resolve()
     for row in identity.rows():
         place = Path(row.scan.place)
-        names = (row.scan.shown_as, place.name, place.name.partition(".")[0])
+        names = [row.scan.shown_as, *(file_names(row.scan) if by_file_name else ())]
         if row.study in studies and (name in names or place.resolve().is_relative_to(given)):
             found.append(row.study)
     return found
+
+
+def file_names(scan: Scan) -> list[str]:
+    """The name of its file or folder, with and without a known ending."""
+    name = Path(scan.place).name
+    return [name, _ENDING.sub("", name)]
