@@ -12,6 +12,8 @@ TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 BUILD ?= docker build
 # Takes an image's name, and brings the image to where the cluster finds it.
 PUBLISH ?= docker push
+# Put before the tests, for a cluster that is reached only from another network namespace.
+IN_CLUSTER_NETWORK ?=
 ARGO := github.com/argoproj/argo-workflows/v4@v4.0.5
 
 .PHONY: setup demo test test-cluster tools lint bench lock generate images test-servers-image

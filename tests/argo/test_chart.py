@@ -80,7 +80,11 @@ def test_images_hold_locked_versions_and_only_the_trainers_has_torch():
 @pytest.mark.parametrize("name", OFFERS)
 def test_a_workflow_runs_its_pipelines_steps_in_order(site, name):
     pipeline, spec = OFFERS[name].pipeline, site["WorkflowTemplate", f"angioflow-{name}"]["spec"]
-    dags = {template["name"]: template["dag"]["tasks"] for template in spec["templates"]}
+    dags = {
+        template["name"]: template["dag"]["tasks"]
+        for template in spec["templates"]
+        if "dag" in template
+    }
     for dag, wanted in (("batch", pipeline.study_steps), ("cohort", pipeline.cohort_steps)):
         tasks = dags.get(dag, [])
         commands = [steps(site)[t["templateRef"]["template"]]["container"]["args"] for t in tasks]

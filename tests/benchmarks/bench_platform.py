@@ -1,7 +1,6 @@
 """The monitor at 10,000 studies; or, given a study's folder, each pod's peak memory over S3."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,10 +12,10 @@ from angioflow.pipelines.cluster import OFFERS
 from angioflow.store import layout
 from angioflow.store.locations import open_store
 from angioflow.store.workspace import Workspace
+from tests.benchmarks.common import ANGIOFLOW, measured
 from tests.monitor.workspaces import annotate_study, start_run
 from tests.servers import eventually, free_port, minio, serving, upload_folder
 
-ANGIOFLOW = Path(sys.executable).with_name("angioflow")
 STUDIES = 10_000
 
 
@@ -58,11 +57,8 @@ def pods(folder, study):
     with minio(folder):
         upload_folder(open_store("s3://bucket/inbox"), study, "study/")
         for name, words in commands.items():
-            process = subprocess.Popen([ANGIOFLOW, "pod", *words], stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            cpu_s = usage.ru_utime + usage.ru_stime
-            print(f"{name:16} {usage.ru_maxrss >> 10:6} MiB {cpu_s:6.1f} CPU s", flush=True)
-            assert status == 0
+            pod = measured([ANGIOFLOW, "pod", *words])
+            print(f"{name:16} {pod.peak_gb:4.1f} GB {pod.cpu_s:6.1f} CPU s", flush=True)
 
 
 if __name__ == "__main__":

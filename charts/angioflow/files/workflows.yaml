@@ -121,10 +121,10 @@ spec:
       image: localhost/angioflow-tools:0.1.0
       resources:
         limits:
-          memory: 6Gi
+          memory: 3Gi
         requests:
-          cpu: '2'
-          memory: 2Gi
+          cpu: '1'
+          memory: 1Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -192,10 +192,10 @@ spec:
       image: localhost/angioflow-registration:0.1.0
       resources:
         limits:
-          memory: 8Gi
+          memory: 6Gi
         requests:
-          cpu: '2'
-          memory: 2Gi
+          cpu: '1'
+          memory: 1536Mi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -257,7 +257,7 @@ spec:
         limits:
           memory: 8Gi
         requests:
-          cpu: '2'
+          cpu: '1'
           memory: 3Gi
       securityContext:
         allowPrivilegeEscalation: false
@@ -318,10 +318,10 @@ spec:
       image: localhost/angioflow-tracing:0.1.0
       resources:
         limits:
-          memory: 8Gi
+          memory: 6Gi
         requests:
-          cpu: '2'
-          memory: 3Gi
+          cpu: '1'
+          memory: 1536Mi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -381,10 +381,10 @@ spec:
       image: localhost/angioflow-tools:0.1.0
       resources:
         limits:
-          memory: 6Gi
+          memory: 3Gi
         requests:
-          cpu: '2'
-          memory: 2Gi
+          cpu: '1'
+          memory: 1Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -449,8 +449,8 @@ spec:
           memory: 16Gi
           nvidia.com/gpu: '1'
         requests:
-          cpu: '2'
-          memory: 8Gi
+          cpu: '1'
+          memory: 6Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -590,10 +590,10 @@ spec:
       image: localhost/angioflow-dataset-builder:0.1.0
       resources:
         limits:
-          memory: 8Gi
+          memory: 6Gi
         requests:
-          cpu: '2'
-          memory: 3Gi
+          cpu: '1'
+          memory: 2Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -653,7 +653,7 @@ spec:
         limits:
           memory: 16Gi
         requests:
-          cpu: '2'
+          cpu: '1'
           memory: 4Gi
       securityContext:
         allowPrivilegeEscalation: false
@@ -717,7 +717,7 @@ spec:
           memory: 32Gi
           nvidia.com/gpu: '1'
         requests:
-          cpu: '8'
+          cpu: '4'
           memory: 16Gi
       securityContext:
         allowPrivilegeEscalation: false
@@ -794,8 +794,8 @@ spec:
           memory: 16Gi
           nvidia.com/gpu: '1'
         requests:
-          cpu: '2'
-          memory: 8Gi
+          cpu: '1'
+          memory: 6Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -866,10 +866,10 @@ spec:
       image: localhost/angioflow-evaluator:0.1.0
       resources:
         limits:
-          memory: 8Gi
+          memory: 6Gi
         requests:
-          cpu: '2'
-          memory: 3Gi
+          cpu: '1'
+          memory: 1Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -995,7 +995,7 @@ spec:
           memory: 1Gi
         requests:
           cpu: 100m
-          memory: 128Mi
+          memory: 256Mi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -1147,9 +1147,9 @@ spec:
       parameters:
       - name: batch
     name: batch
-  - dag:
-      tasks:
-      - arguments:
+  - name: exit
+    steps:
+    - - arguments:
           parameters:
           - name: pipeline
             value: annotate-study
@@ -1163,7 +1163,6 @@ spec:
         templateRef:
           name: angioflow-steps
           template: finish
-    name: exit
   ttlStrategy:
     secondsAfterCompletion: 604800
 ---
@@ -1282,9 +1281,9 @@ spec:
       parameters:
       - name: batch
     name: batch
-  - dag:
-      tasks:
-      - arguments:
+  - name: exit
+    steps:
+    - - arguments:
           parameters:
           - name: pipeline
             value: annotate
@@ -1298,7 +1297,6 @@ spec:
         templateRef:
           name: angioflow-steps
           template: finish
-    name: exit
   ttlStrategy:
     secondsAfterCompletion: 604800
 ---
@@ -1410,9 +1408,9 @@ spec:
           name: angioflow-steps
           template: promotion
     name: cohort
-  - dag:
-      tasks:
-      - arguments:
+  - name: exit
+    steps:
+    - - arguments:
           parameters:
           - name: pipeline
             value: train
@@ -1426,7 +1424,6 @@ spec:
         templateRef:
           name: angioflow-steps
           template: finish
-    name: exit
   ttlStrategy:
     secondsAfterCompletion: 604800
 ---
@@ -1512,9 +1509,9 @@ spec:
       parameters:
       - name: batch
     name: batch
-  - dag:
-      tasks:
-      - arguments:
+  - name: exit
+    steps:
+    - - arguments:
           parameters:
           - name: pipeline
             value: segment
@@ -1528,7 +1525,6 @@ spec:
         templateRef:
           name: angioflow-steps
           template: finish
-    name: exit
   ttlStrategy:
     secondsAfterCompletion: 604800
 ---
@@ -1728,9 +1724,9 @@ spec:
           name: angioflow-steps
           template: promotion
     name: cohort
-  - dag:
-      tasks:
-      - arguments:
+  - name: exit
+    steps:
+    - - arguments:
           parameters:
           - name: pipeline
             value: retrain
@@ -1744,7 +1740,6 @@ spec:
         templateRef:
           name: angioflow-steps
           template: finish
-    name: exit
   ttlStrategy:
     secondsAfterCompletion: 604800
 ---
@@ -1860,9 +1855,9 @@ spec:
       parameters:
       - name: batch
     name: batch
-  - dag:
-      tasks:
-      - arguments:
+  - name: exit
+    steps:
+    - - arguments:
           parameters:
           - name: pipeline
             value: self-test
@@ -1876,7 +1871,6 @@ spec:
         templateRef:
           name: angioflow-steps
           template: finish
-    name: exit
   ttlStrategy:
     secondsAfterCompletion: 604800
 ---

@@ -8,7 +8,7 @@ class Needs:
     image: str
     memory_request: str
     memory_limit: str
-    cpu_request: str = "2"
+    cpu_request: str = "1"
     gpu: bool = False
     key: bool = False
     """Only the steps that make ids are given the id key."""
@@ -16,18 +16,18 @@ class Needs:
 
 NEEDS = {
     "plan": Needs("tools", "256Mi", "2Gi", "250m", key=True),
-    "ingest": Needs("tools", "2Gi", "6Gi", key=True),
-    "registration": Needs("registration", "2Gi", "8Gi"),
+    "ingest": Needs("tools", "1Gi", "3Gi", key=True),
+    "registration": Needs("registration", "1536Mi", "6Gi"),
     "separation": Needs("separation", "3Gi", "8Gi"),
-    "tracing": Needs("tracing", "3Gi", "8Gi"),
-    "quality": Needs("tools", "2Gi", "6Gi"),
-    "segmenter": Needs("trainer", "8Gi", "16Gi", gpu=True),
+    "tracing": Needs("tracing", "1536Mi", "6Gi"),
+    "quality": Needs("tools", "1Gi", "3Gi"),
+    "segmenter": Needs("trainer", "6Gi", "16Gi", gpu=True),
     "decide": Needs("tools", "256Mi", "4Gi", "250m"),
-    "dataset_builder": Needs("dataset-builder", "3Gi", "8Gi"),
+    "dataset_builder": Needs("dataset-builder", "2Gi", "6Gi"),
     "preprocessing": Needs("trainer", "4Gi", "16Gi"),
-    "trainer": Needs("trainer", "16Gi", "32Gi", "8", gpu=True),
-    "held_out": Needs("trainer", "8Gi", "16Gi", gpu=True),
-    "evaluator": Needs("evaluator", "3Gi", "8Gi"),
+    "trainer": Needs("trainer", "16Gi", "32Gi", "4", gpu=True),
+    "held_out": Needs("trainer", "6Gi", "16Gi", gpu=True),
+    "evaluator": Needs("evaluator", "1Gi", "6Gi"),
     "promotion": Needs("tools", "256Mi", "2Gi", "250m"),
-    "finish": Needs("tools", "128Mi", "1Gi", "100m"),
+    "finish": Needs("tools", "256Mi", "1Gi", "100m"),
 }

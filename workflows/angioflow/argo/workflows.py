@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
-from hera.workflows import DAG, CronWorkflow, Task, WorkflowTemplate
+from hera.workflows import DAG, CronWorkflow, Step, Steps, Task, WorkflowTemplate
 from hera.workflows import models as m
 
 from angioflow.argo.containers import (
@@ -97,6 +97,22 @@ def _studies(name: str, offer: Offer, given: Mapping[str, str]) -> list[DAG]:
     return [DAG(name="studies", tasks=[*tasks], synchronization=lock), *inner]
 
 
+def _exit_handler(name: str) -> Steps:
+    """No DAG: in a workflow that was stopped, Argo fails a DAG without waiting for its pod."""
+    finish = Step(
+        name="finish",
+        template_ref=m.TemplateRef(name=STEPS, template="finish"),
+        arguments={
+            "pipeline": name,
+            "status": "{{workflow.status}}",
+            # The list of failures itself can outgrow a pod's arguments.
+            "out-of-memory": "{{=workflow.failures contains 'OOMKilled'}}",
+            "labels": "{{workflow.labels.json}}",
+        },
+    )
+    return Steps(name="exit", sub_steps=[finish])
+
+
 def _workflow(name: str, offer: Offer) -> WorkflowTemplate:
     parameters = parameters_of(offer)
     given = {parameter: f"{{{{workflow.parameters.{parameter}}}}}" for parameter in parameters}
@@ -110,19 +126,13 @@ def _workflow(name: str, offer: Offer) -> WorkflowTemplate:
         tasks.append(Task(name="cohort", template="cohort", depends=tasks[-1].name, when=condition))
         cohort = DAG(name="cohort", tasks=[*_chain(steps, name)])
         templates = [DAG(name="main", tasks=[*tasks]), *templates, cohort]
-    ending = {
-        "status": "{{workflow.status}}",
-        # The list of failures itself can outgrow a pod's arguments.
-        "out-of-memory": "{{=workflow.failures contains 'OOMKilled'}}",
-        "labels": "{{workflow.labels.json}}",
-    }
     return WorkflowTemplate(
         name=workflow_name(name),
         annotations={"workflows.argoproj.io/description": offer.description},
         entrypoint=templates[0].name,
         on_exit="exit",
         arguments=parameters,
-        templates=[*templates, DAG(name="exit", tasks=[_step("finish", name, ending)])],
+        templates=[*templates, _exit_handler(name)],
         synchronization=_mutex("training") if steps else None,
         parallelism=10,
         service_account_name=NAME,

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from angioflow.local.executor import Summary
 from angioflow.pipelines.cluster import OFFERS
+from angioflow.pipelines.run import Run
 from angioflow.pod import private
 from angioflow.pod.site import Site
 from angioflow.pod.steps import batch_summaries, planned_run
@@ -27,17 +28,18 @@ def end(site: Site, name: str, pipeline: str, failure: Result | None, *, killed:
         )
         workspace.write(layout.summary_key(name), summary)
         known: dict[str, object] = {"studies": summary.studies, "set_aside": len(summary.failed)}
-        need = workspace.read(layout.need_key(name), Need)
-        if failure:
-            pass
-        elif need and not need.needed:
-            known |= {"result": "nothing_new", "reasons": [need.reason]}
-        elif OFFERS[pipeline].pipeline.cohort_steps:
-            judgement = run.record(PROMOTION)
-            result = "promoted" if judgement.promoted else "refused"
-            known |= {"result": result, "model": judgement.model, "reasons": judgement.reasons}
-        elif not summary.studies:
-            known |= {"result": "nothing_new"}
-        ending = ending.model_copy(update=known)
+        ending = ending.model_copy(update=known if failure else known | _result(run, summary))
     workspace.write(layout.ending_key(name), ending)
     return ending
+
+
+def _result(run: Run, summary: Summary) -> dict[str, object]:
+    """Of a run in which no step failed."""
+    need = run.workspace.read(layout.need_key(run.plan.run), Need)
+    if need and not need.needed:
+        return {"result": "nothing_new", "reasons": [need.reason]}
+    if OFFERS[run.plan.pipeline].pipeline.cohort_steps:
+        judgement = run.record(PROMOTION)
+        result = "promoted" if judgement.promoted else "refused"
+        return {"result": result, "model": judgement.model, "reasons": judgement.reasons}
+    return {"result": "succeeded" if summary.studies else "nothing_new"}

@@ -17,9 +17,8 @@ from pathlib import Path
 from pydantic import Field
 
 from angioflow.ingest.address import address_of
-from angioflow.ingest.manifest import read_manifest
+from angioflow.ingest.manifest import MANIFEST_NAME, read_manifest
 from angioflow.local.identity import Identity
-from angioflow.local.sources import MANIFEST_NAME
 from angioflow.records.base import Model
 from angioflow.records.errors import BadInputError
 from angioflow.records.runs import InboxName

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from angioflow.local.executor import Failure, run_study
+from angioflow.local.identity import Identity
+from angioflow.local.search import SEARCHES
 from angioflow.local.sources import find_studies
 from angioflow.pipelines.annotate import INGEST_ONLY
 from angioflow.pipelines.run import Run
@@ -38,6 +40,8 @@ def ingest_batch(site: Site, run: Run, inbox: InboxName, batch: int) -> None:
         if code := guarded(run, _STEP, name, partial(_ingest, site, run, inbox, ticket, upload)):
             run.workspace.write(key, Receipt(failures=[code]))
         print(f"{name}: {_in_words(run.workspace.read(key, Receipt))}")
+    # A search is remembered by its files' times, which no later download will have.
+    Identity.of(run.workspace).private.store.delete(SEARCHES)
 
 
 def _in_words(receipt: Receipt | None) -> str:
