@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import bounding_box, transform_points
-from angioflow.local import corrections, review
+from angioflow.local import corrections, handouts, review
 from angioflow.local.dataset import build_dataset
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError, PassingFaultError
@@ -242,7 +242,7 @@ def test_the_way_through_a_viewer(cli, workspace, tmp_path):
 
 def test_an_older_export_does_not_silently_reverse_a_correction(workspace, tmp_path):
     automatic = current(workspace)
-    old = corrections.export_for_viewers("Jane Doe", workspace, tmp_path / "edit").slicer
+    old = handouts.export_for_viewers("Jane Doe", workspace, tmp_path / "edit").slicer
     corrections.drop("Jane Doe", [a_branch(workspace).number], workspace)
     with pytest.raises(BadInputError, match="reverses the study's last correction"):
         corrections.import_edited("Jane Doe", old, workspace)
@@ -252,7 +252,7 @@ def test_an_older_export_does_not_silently_reverse_a_correction(workspace, tmp_p
 
 def test_named_truth_goes_out_ready_for_evaluate(cli, workspace, tmp_path):
     with pytest.raises(BadInputError, match="no truth"):
-        corrections.export_truth([], workspace, tmp_path / "truth")
+        handouts.export_truth([], workspace, tmp_path / "truth")
     automatic, number = current(workspace), a_branch(workspace).number
     cli(
         "review",

@@ -67,7 +67,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write images and labels for 3D Slicer and ITK-SNAP."""
-    from angioflow.local.corrections import export_for_viewers
+    from angioflow.local.handouts import export_for_viewers
 
     done = export_for_viewers(study, workspace, to, labels=labels)
     back = ["angioflow", "review", "import", done.study, "FILE", "-o", workspace]
@@ -189,7 +189,7 @@ def truth(
     as_json: JsonOption = False,
 ) -> None:
     """Write reviewed labels with every registered phase, for `evaluate`."""
-    from angioflow.local.corrections import export_truth
+    from angioflow.local.handouts import export_truth
 
     done = export_truth(studies, workspace, to, labels=labels)
     score = ["angioflow", "evaluate", "PREDICTIONS", done.truth, "--labels", done.labels]
