@@ -390,3 +390,8 @@ def test_two_patients_with_reused_uids_are_not_merged(tmp_path, workspace):
         write(tmp_path / "in" / patient, dynamic(**tags))
     results, _ = ingest([tmp_path / "in"], workspace)
     assert len({result.patient for result in results}) == 2
+
+
+def test_a_source_is_shown_whole_whatever_its_folder_is_called(tmp_path, taken):
+    write(folder := tmp_path / "CTA (with contrast)" / "1", dynamic())
+    assert taken(tmp_path).source == str(folder)

@@ -57,10 +57,7 @@ def search_dicom(files: Sequence[Path], wanted: Wanted, series: Sequence[str] = 
             except BadInputError as error:
                 found.refuse(error, _place(planes))
     sharing = Counter(scan.place for scan in found.scans)
-    found.scans[:] = [
-        scan.model_copy(update={"shown_as": scan.place}) if sharing[scan.place] == 1 else scan
-        for scan in found.scans
-    ]
+    found.scans[:] = [s.at(s.place) if sharing[s.place] == 1 else s for s in found.scans]
     return found
 
 
@@ -141,6 +138,7 @@ def _scan(stacks: list[Stack], wanted: Wanted, left_out: list[str]) -> Scan:
     planes = [plane for stack in used for plane in stack.planes]
     return Scan(
         shown_as=_place(planes),
+        folder=os.path.commonpath(list(_folders(planes))),
         frames=frames,
         times_measured=line.times_s is not None,
         parts=[

@@ -82,11 +82,16 @@ class Scan(Model):
     person: str
     """What identifies the patient where no manifest does."""
     notes: list[str] = Field(default_factory=list)
+    folder: str | None = None
+    """Where `shown_as` also names a file, to tell a folder's studies apart."""
 
     @property
     def place(self) -> str:
-        """The path or address alone, without the file that tells a folder's studies apart."""
-        return self.shown_as.partition(" (with ")[0]
+        """The path or address alone."""
+        return self.folder or self.shown_as
+
+    def at(self, place: str) -> "Scan":
+        return self.model_copy(update={"shown_as": place, "folder": None})
 
 
 class Refusal(Model):

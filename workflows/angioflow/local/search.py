@@ -79,7 +79,7 @@ class Search:
         found = Found()
         for address, files in download(url, inbox_of):
             here = self._dicom(files, series)
-            found.scans.extend(s.model_copy(update={"shown_as": address}) for s in here.scans)
+            found.scans.extend(scan.at(address) for scan in here.scans)
             found.refusals.extend(r.model_copy(update={"source": address}) for r in here.refusals)
             found.left_out.extend(here.left_out)
         return found

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from angioflow.ingest.address import Address, address_of
-from angioflow.ingest.manifest import MANIFEST_NAME as MANIFEST_NAME
 from angioflow.ingest.manifest import Entry, entry_of, manifest_in, read_manifest
 from angioflow.ingest.request import INGEST, KeptTruth, StudySource, SuppliedTruth
 from angioflow.ingest.scan import Found, Scan
