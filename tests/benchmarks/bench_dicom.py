@@ -5,21 +5,20 @@ convert 3 of the 19 series and their time is scaled up; `--full` gives them all.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.resample import resample
+from tests.benchmarks.common import ANGIOFLOW, CACHE, SHARED, measured
 from tests.dicom import classic, clock, write
 
-DATA = Path(os.environ.get("ANGIOFLOW_SHARED", "../shared")) / "data"
-CACHE = Path(os.environ.get("ANGIOFLOW_BENCH_CACHE", tempfile.gettempdir())) / "dicom"
+DATA = SHARED / "data"
+SLICES = CACHE / "dicom"
 FRAMES, SHAPE, SPACING_MM = 19, (320, 512, 512), (0.5, 0.468, 0.468)
 
 SIMPLEITK = """
@@ -50,17 +49,8 @@ def make_study():
         for dataset in slices:
             for element in [(0x00190010, "LO", "MAKER"), *extra]:
                 dataset.add_new(*element)
-        write(CACHE / f"series{frame:02}", slices)
-    (CACHE / ".complete").touch()
-
-
-def measured(command, **environment):
-    """Wall seconds, CPU seconds and peak GB."""
-    start_s = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+        write(SLICES / f"series{frame:02}", slices)
+    (SLICES / ".complete").touch()
 
 
 def main():
@@ -70,36 +60,26 @@ def main():
     options = parser.parse_args()
     if options.make:
         return make_study()
-    if not (CACHE / ".complete").exists():
+    if not (SLICES / ".complete").exists():
         # Apart, because a child's peak memory counts from its parent's.
         subprocess.run([sys.executable, "-m", __spec__.name, "--make"], check=True)
-    for file in CACHE.glob("*/*"):
+    for file in SLICES.glob("*/*"):
         file.read_bytes()  # All start from a warm disk cache.
-    some = sorted(CACHE.glob("series*"))[: FRAMES if options.full else 3]
+    some = sorted(SLICES.glob("series*"))[: FRAMES if options.full else 3]
     scale = FRAMES / len(some)
-    with tempfile.TemporaryDirectory(dir=CACHE.parent) as out:
-        ingest = [
-            Path(sys.executable).with_name("angioflow"),
-            "ingest",
-            CACHE,
-            "-o",
-            f"{out}/space",
-        ]
+    with tempfile.TemporaryDirectory(dir=SLICES.parent) as out:
+        ingest = [ANGIOFLOW, "ingest", SLICES, "-o", f"{out}/space"]
         ours, again = (measured(ingest, ANGIOFLOW_HOME=f"{out}/home") for _ in range(2))
         assert len(list(Path(out).glob("space/studies/*/frames/*/*.nii.gz"))) == FRAMES
         peers = {
             "SimpleITK": [measured([sys.executable, "-c", SIMPLEITK, out, *some])],
             "dcm2niix -z y": [measured(["dcm2niix", "-z", "y", "-o", out, one]) for one in some],
         }
-    print(
-        f"ingest: {ours[0]:.1f} s ({ours[1]:.1f} CPU-s), {ours[2]:.2f} GB; rerun {again[0]:.2f} s"
-    )
+    print(f"ingest: {ours.wall_s:.1f} s, {ours.peak_gb:.2f} GB; rerun {again.wall_s:.2f} s")
     for name, runs in peers.items():
-        wall_s, cpu_s, _ = scale * np.sum(runs, axis=0)
-        print(
-            f"{name}: {wall_s:.1f} s ({cpu_s:.1f} CPU-s; from {len(some)} of {FRAMES} series), "
-            f"{wall_s / ours[0]:.1f} times ours"
-        )
+        wall_s = scale * sum(run.wall_s for run in runs)
+        share = f"from {len(some)} of {FRAMES} series"
+        print(f"{name}: {wall_s:.1f} s ({share}), {wall_s / ours.wall_s:.1f}x ours")
 
 
 if __name__ == "__main__":

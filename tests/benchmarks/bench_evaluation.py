@@ -5,13 +5,11 @@ are scaled up, and the output says so. `--full` runs everything.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 
@@ -26,10 +24,11 @@ from angioflow.records.label_sets import BINARY, TOPBRAIN
 from angioflow.records.tables import write_table
 from angioflow.vessels.graph import forest_of
 from angioflow.vessels.skeleton import centreline
+from tests.benchmarks.common import ANGIOFLOW, CACHE, SHARED, measured
 from tests.evaluator.peers import monai_metrics
 
-DATA = Path(os.environ.get("ANGIOFLOW_SHARED", "../shared")) / "data"
-CACHE = Path(os.environ.get("ANGIOFLOW_BENCH_CACHE", tempfile.gettempdir())) / "evaluation"
+DATA = SHARED / "data"
+COHORT = CACHE / "evaluation"
 SCANS, SCANS_A_PATIENT = 165, 12
 GRID = Grid.axial((320, 512, 512), (0.5, 0.468, 0.468))
 
@@ -93,7 +92,7 @@ def write_cohort(scans):
     A prediction is its truth as two classes, shifted and with a slab lost. One noisy image stands
     for all, and is read anew for each scan.
     """
-    CACHE.mkdir(parents=True, exist_ok=True)
+    COHORT.mkdir(parents=True, exist_ok=True)
     rows = [
         {"patient": f"p{n // SCANS_A_PATIENT}", "case": f"scan{n}", "image": "image.nii.gz"}
         for n in range(scans)
@@ -101,7 +100,7 @@ def write_cohort(scans):
     trees, truth, loaded = None, None, None
     for n, row in enumerate(rows):
         row |= {"truth": f"{row['patient']}.nii.gz", "prediction": f"{row['case']}.nii.gz"}
-        if (CACHE / row["prediction"]).exists():
+        if (COHORT / row["prediction"]).exists():
             continue
         if trees is None:
             arteries, veins = (
@@ -111,43 +110,33 @@ def write_cohort(scans):
         if loaded != row["patient"]:
             named = centred(sorted(DATA.glob("topbrain_labels/*.nii.gz"))[n // SCANS_A_PATIENT])
             truth, loaded = np.where(named, named, trees), row["patient"]
-            write_nifti(CACHE / row["truth"], Volume(truth, GRID))
+            write_nifti(COHORT / row["truth"], Volume(truth, GRID))
             classes = (truth > 0).astype(np.uint8) + (truth >= 35)
         rng = np.random.default_rng(n)
         if n == 0:
             hu = rng.integers(0, 64, GRID.shape, np.int16) + 300 * (classes == 1).astype(np.int16)
-            write_nifti(CACHE / row["image"], Volume(hu, GRID))
+            write_nifti(COHORT / row["image"], Volume(hu, GRID))
         prediction = np.roll(classes, rng.integers(1, 3), axis=rng.integers(3))
         prediction[(start := rng.integers(60, 240)) : start + 30] = 0
-        write_nifti(CACHE / row["prediction"], Volume(prediction, GRID))
-    write_table(CACHE / "manifest.csv", list(rows[0]), rows)
+        write_nifti(COHORT / row["prediction"], Volume(prediction, GRID))
+    write_table(COHORT / "manifest.csv", list(rows[0]), rows)
 
 
 def whole_test_set(scans):
     # In a process of its own, since a child's peak memory starts from its parent's.
     subprocess.run([sys.executable, "-m", __spec__.name, "--prepare", str(scans)], check=True)
     with tempfile.TemporaryDirectory() as out:
-        command = [Path(sys.executable).with_name("angioflow"), "evaluate", CACHE / "manifest.csv"]
-        start_s = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, "--labels", "topbrain", "-o", out], stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_s = time.perf_counter() - start_s
-    assert status == 0
+        manifest = COHORT / "manifest.csv"
+        run = measured([ANGIOFLOW, "evaluate", manifest, "--labels", "topbrain", "-o", out])
     print(f"`angioflow evaluate` on {scans} scans of 512 x 512 x 320 with images (hybrid)")
-    print(
-        f"  {wall_s:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} CPU-s), "
-        f"peak {usage.ru_maxrss / 2**20:.2f} GB"
-        + f"; {wall_s * SCANS / scans:.0f} s scaled up to {SCANS}"
-        * (scans < SCANS)
-    )
+    scaled = f"; {run.wall_s * SCANS / scans:.0f} s scaled up to {SCANS}" * (scans < SCANS)
+    print(f"  {run.wall_s:.0f} s ({run.cpu_s:.0f} CPU-s), peak {run.peak_gb:.2f} GB{scaled}")
 
 
 def thinning():
     from skimage.morphology import skeletonize
 
-    labels = read_volume(CACHE / "p1.nii.gz")
+    labels = read_volume(COHORT / "p1.nii.gz")
     mask = Volume(labels.voxels > 0, labels.grid)
     forest_of(mask)
     own_s, forest_s = timed(centreline, mask), timed(forest_of, mask)
