@@ -84,7 +84,20 @@ generate: $(READY)
 	$(BIN)/angioflow workflows > charts/angioflow/files/workflows.yaml
 	$(BIN)/python charts/dashboards.py charts/angioflow/files/dashboards
 
-include $(wildcard demo.mk)
+# Learns from the automatic labels of simulated patients, and is scored on the true labels of others.
+# The id key stays in $(DEMO), so that deleting that folder removes every trace.
+DEMO_STEPS ?= 3000
+DEMO_MINUTES ?= 7
+
+demo: export ANGIOFLOW_HOME := $(abspath $(DEMO))/private
+demo: $(READY)
+	test -f $(DEMO)/cohort/manifest.csv || $(BIN)/angioflow phantom -o $(DEMO)/cohort --studies 8 --held-out 2
+	$(BIN)/angioflow run $(DEMO)/cohort -o $(DEMO)/workspace --steps $(DEMO_STEPS) --minutes $(DEMO_MINUTES)
+
+BENCHMARKS ?= annotation dicom evaluation segmentation platform
+
+bench: $(READY) tools
+	for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.bench_$$name || exit; done
 
 COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --python-version 3.11 --no-header --no-annotate
 
