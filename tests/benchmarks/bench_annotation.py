@@ -16,7 +16,7 @@ from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured
 
 
 def tuned_simpleitk(fixed, moving, head):
-    """Shrunk, with a head mask, 100,000 samples and mean squares."""
+    """Shrunk, with a head mask, 100,000 samples, mean squares, and steps that reach 0.02 mm."""
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsMeanSquares()
     method.SetMetricFixedMask(head)
@@ -24,7 +24,7 @@ def tuned_simpleitk(fixed, moving, head):
     method.SetMetricSamplingPercentage(100_000 / fixed.GetNumberOfPixels(), 1)
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetMetricUseMovingImageGradientFilter(False)
-    method.SetOptimizerAsRegularStepGradientDescent(1.0, 0.005, 100)
+    method.SetOptimizerAsRegularStepGradientDescent(0.5, 0.0005, 200, 0.8)
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetInterpolator(sitk.sitkLinear)
     centre = fixed.TransformContinuousIndexToPhysicalPoint([n / 2 for n in fixed.GetSize()])

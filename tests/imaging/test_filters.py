@@ -7,8 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.coarse import binned
 from angioflow.imaging.ct import NO_DATA
-from angioflow.imaging.resample import resample_evenly, runs_of
+from angioflow.imaging.resample import runs_of
 from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.spline import resample_evenly, sample_hu
 from angioflow.imaging.volume import Grid, Volume, transform_points
 
 GRID = Grid.axial((8, 12, 40), (1.0, 0.5, 0.5), (3, -2, 7))
@@ -31,6 +32,9 @@ def test_even_resampling_is_a_quadratic_spline_that_padding_spoils(seed, turn):
     assert seen.mean() > 0.1
     assert found[seen] == pytest.approx(expected[seen], abs=0.6)
     assert not seen[(np.abs(at - (4, 6, 20)) < 1.49).all(axis=1)].any()
+    at_points = sample_hu(Volume(hu, GRID), GRID.points_mm(at))
+    assert np.isnan(at_points[~seen]).all()
+    assert np.nanmax(np.abs(at_points - expected)) < 0.01
 
 
 def test_blocks_are_means_at_their_centres():

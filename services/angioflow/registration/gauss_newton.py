@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.coarse import binned, dilated
 from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.spline import sample_hu
 from angioflow.imaging.volume import Array, Floats, Volume, transform_points
 from angioflow.imaging.zones import Zone
 
@@ -17,8 +17,6 @@ SAMPLES = (4_000, 6_000, 20_000)
 SKULL_MM = 8.0
 MAX_STEPS = 40
 CONVERGED_VOXELS = 2e-3
-# Below air, so that a sample which any NO_DATA voxel weighs in on is left out.
-_LOWEST_HU = -1100
 
 
 def pyramid(ct: Volume) -> list[Volume]:
@@ -27,17 +25,6 @@ def pyramid(ct: Volume) -> list[Volume]:
     for voxel_mm in reversed(LEVELS_MM):
         levels.insert(0, binned(levels[0] if levels else ct, voxel_mm))
     return levels
-
-
-def sample_hu(volume: Volume, points_mm: Floats) -> Floats:
-    """NaN where there is no data."""
-    indices = volume.grid.indices_zyx(points_mm).T
-    # A quadratic B-spline blurs alike wherever it falls; linear samples pull towards the grid.
-    hu: Floats = ndimage.map_coordinates(
-        volume.voxels, indices, np.float32, order=2, cval=NO_DATA, prefilter=False
-    )
-    hu[hu < _LOWEST_HU] = np.nan
-    return hu
 
 
 @dataclass(frozen=True)
@@ -56,8 +43,8 @@ class Skull:
     """A fixed frame, ready to have others aligned with it."""
 
     def __init__(self, levels: list[Volume], zones: Volume) -> None:
-        near_brain = dilated(zones.voxels == Zone.CRANIAL, zones.grid, SKULL_MM)
-        cells = np.argwhere(near_brain)
+        cranial = zones.voxels == Zone.CRANIAL
+        cells = np.argwhere(dilated(cranial, zones.grid, SKULL_MM))
         rng = np.random.default_rng(0)
         self.levels = []
         for level, count in zip(levels, SAMPLES, strict=True):
@@ -106,7 +93,7 @@ def _strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
     ahead, behind = (voxels.take(flat[:, None] + s).astype(float) for s in (strides, -strides))
     gradient = (ahead - behind) / 2 @ np.linalg.inv(grid.index_to_lps[:3, :3])
     # Metal's edges are the strongest of all, and its streaks change from frame to frame.
-    usable = (np.minimum(ahead, behind).min(axis=1) > _LOWEST_HU) & (voxels.take(flat) < 2800)
+    usable = (np.minimum(ahead, behind).min(axis=1) > NO_DATA) & (voxels.take(flat) < 2800)
     strength = np.linalg.norm(gradient, axis=1) * usable
     best: Array = np.sort(np.argsort(strength)[-min(count, len(flat) // 5) :])
     points = grid.points_mm(np.stack(np.unravel_index(flat[best], grid.shape), axis=1))

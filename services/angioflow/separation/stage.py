@@ -4,8 +4,9 @@ import numpy as np
 
 from angioflow.imaging.ct import NO_DATA, read_ct
 from angioflow.imaging.nifti import read_grid, read_nifti, write_nifti
-from angioflow.imaging.resample import resample_evenly, resample_labels, runs_of
+from angioflow.imaging.resample import resample_labels, runs_of
 from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.spline import resample_evenly
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Array, Floats, Grid, Volume, bounding_box, canonical_grid
 from angioflow.imaging.zones import Flag, Zone

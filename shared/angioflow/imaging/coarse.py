@@ -28,7 +28,8 @@ def binned(volume: Volume, voxel_mm: float) -> Volume:
 @kernel
 def _block_means(voxels: Array, factors: Array, out: Array) -> None:
     fz, fy, fx = factors
-    sums = np.empty(voxels.shape[2], np.float32)
+    sums, totals = np.empty(voxels.shape[2], np.float32), np.empty(voxels.shape[2], np.float32)
+    rounded = np.empty(voxels.shape[2], np.int16)
     scale = np.float32(1 / (fz * fy * fx))
     for z in range(out.shape[0]):
         for y in range(out.shape[1]):
@@ -39,11 +40,16 @@ def _block_means(voxels: Array, factors: Array, out: Array) -> None:
                     for x in range(len(row)):
                         sums[x] += np.float32(-1e12) if row[x] == NO_DATA else np.float32(row[x])
             means = out[z, y]
+            # Summed at every x, not only at the blocks' first, because that vectorises.
+            totals[:] = 0
+            for i in range(fx):
+                shifted = sums[i:]
+                for x in range(len(shifted)):
+                    totals[x] += shifted[x]
+            for x in range(len(totals)):
+                rounded[x] = max(np.rint(totals[x] * scale), np.float32(NO_DATA))
             for x in range(len(means)):
-                total = np.float32(0)
-                for i in range(fx):
-                    total += sums[np.uint64(x * fx + i)]
-                means[x] = max(np.rint(total * scale), np.float32(NO_DATA))
+                means[x] = rounded[np.uint64(x * fx)]
 
 
 def distance_to_mm(mask: Mask, grid: Grid) -> Floats:

@@ -35,24 +35,6 @@ def resample_labels(source: Volume, target: Grid, to_source: ArrayLike | None = 
     return resample(source, target, to_source, nearest=True)
 
 
-def resample_evenly(
-    source: Volume, target: Grid, runs: Array, to_source: ArrayLike | None = None
-) -> Array:
-    """As `resample_runs` for a CT, with the same slight blur wherever a sample falls.
-
-    Linear interpolation blurs between voxels and not at all on them, so frames in different poses
-    would leave a rim along every bone when subtracted. A quadratic B-spline's blur is constant.
-    """
-    samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), np.int16)
-    _quadratic(
-        np.ascontiguousarray(source.voxels),
-        _index_map(source.grid, target, to_source),
-        runs,
-        samples,
-    )
-    return samples
-
-
 def runs_of(mask: Mask) -> Array:
     """A mask as rows of (z, y, first x, last x + 1), in memory order."""
     edges = np.diff(mask, axis=2, prepend=False, append=False)
@@ -70,7 +52,7 @@ def resample_runs(
     nearest: bool = False,
 ) -> Array:
     """What `resample(...).voxels[mask]` gives, for the `runs_of` a mask on the target."""
-    matrix = _index_map(source.grid, target, to_source)
+    matrix = index_map(source.grid, target, to_source)
     voxels = np.ascontiguousarray(source.voxels)
     voxels = voxels.view(np.uint8) if voxels.dtype == bool else voxels
     samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), voxels.dtype)
@@ -81,7 +63,8 @@ def resample_runs(
     return samples.view(source.voxels.dtype)
 
 
-def _index_map(source: Grid, target: Grid, to_source: ArrayLike | None) -> Floats:
+def index_map(source: Grid, target: Grid, to_source: ArrayLike | None) -> Floats:
+    """4 x 4, from the target's indices to the source's."""
     moved = np.asarray(np.eye(4) if to_source is None else to_source, float) @ target.index_to_lps
     return np.linalg.solve(source.index_to_lps, moved)
 
@@ -146,68 +129,3 @@ def _linear(v: Array, m: Floats, runs: Array, fill: float, rounded: bool, out: A
                     value = float(np.rint(a) if rounded else a)
             out[n] = value
             n += 1
-
-
-@kernel
-def _spline(offset: np.float32) -> tuple[np.float32, np.float32, np.float32]:
-    """The weights of three voxels, for a sample within half a voxel of the middle one."""
-    half = np.float32(0.5)
-    before, after = (
-        half * (half - offset) * (half - offset),
-        half * (half + offset) * (half + offset),
-    )
-    return before, np.float32(1) - before - after, after
-
-
-@kernel
-def _steps_within(offset: np.float32, drift: np.float32) -> float:
-    """How many samples stay within half a voxel, if each drifts so far from the last."""
-    return float(0.5 - offset * np.sign(drift)) / max(abs(float(drift)), 1e-9) + 1
-
-
-@kernel
-def _quadratic(v: Array, m: Floats, runs: Array, out: Array) -> None:
-    nz, ny, nx = v.shape
-    flat, gap = v.reshape(-1), np.float32(NO_DATA)
-    drift_k, drift_j, drift_i = np.float32(m[0, 2]), np.float32(m[1, 2]), np.float32(m[2, 2] - 1)
-    n = 0
-    for run in range(len(runs)):
-        z, y, x, stop = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
-        while x < stop:
-            at_k = m[0, 0] * z + m[0, 1] * y + m[0, 2] * x + m[0, 3]
-            at_j = m[1, 0] * z + m[1, 1] * y + m[1, 2] * x + m[1, 3]
-            at_i = m[2, 0] * z + m[2, 1] * y + m[2, 2] * x + m[2, 3]
-            k, j, i = (
-                int(np.floor(at_k + 0.5)),
-                int(np.floor(at_j + 0.5)),
-                int(np.floor(at_i + 0.5)),
-            )
-            if not (0 <= k < nz and 0 < j < ny - 1 and 0 < i < nx - 1):
-                out[n] = NO_DATA
-                n, x = n + 1, x + 1
-                continue
-            # Heads turn little, so long stretches read nine unbroken rows, which vectorises.
-            off_k, off_j, off_i = np.float32(at_k - k), np.float32(at_j - j), np.float32(at_i - i)
-            steps = min(_steps_within(off_k, drift_k), _steps_within(off_j, drift_j))
-            count = max(
-                1, min(int(min(steps, _steps_within(off_i, drift_i))), stop - x, nx - 1 - i)
-            )
-            planes = (max(k - 1, 0), k, min(k + 1, nz - 1))
-            for step in range(count):
-                at = np.float32(step)
-                wk = _spline(off_k + at * drift_k)
-                wj = _spline(off_j + at * drift_j)
-                wi = _spline(off_i + at * drift_i)
-                total, unseen = np.float32(0), False
-                for a in range(3):
-                    for b in range(3):
-                        first = np.uint64((planes[a] * ny + j + b - 1) * nx + i - 1) + np.uint64(
-                            step
-                        )
-                        p = np.float32(flat[first])
-                        q = np.float32(flat[first + np.uint64(1)])
-                        r = np.float32(flat[first + np.uint64(2)])
-                        total += wk[a] * wj[b] * (wi[0] * p + wi[1] * q + wi[2] * r)
-                        unseen |= (p == gap) | (q == gap) | (r == gap)
-                out[np.uint64(n) + np.uint64(step)] = np.int16(gap if unseen else np.rint(total))
-            n, x = n + count, x + count

@@ -1,0 +1,120 @@
+"""Sample a CT with the same slight blur wherever a sample falls.
+
+Linear interpolation blurs between voxels and not at all on them. Frames in different poses would
+then leave a rim along every bone when subtracted, and be pulled towards the grid when aligned. A
+quadratic B-spline's blur is constant.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.resample import index_map
+from angioflow.imaging.volume import Array, Floats, Grid, Volume
+
+
+def resample_evenly(
+    source: Volume, target: Grid, runs: Array, to_source: ArrayLike | None = None
+) -> Array:
+    """As `resample.resample_runs`, for 16-bit HU."""
+    samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), np.int16)
+    _quadratic(
+        np.ascontiguousarray(source.voxels),
+        index_map(source.grid, target, to_source),
+        runs,
+        samples,
+    )
+    return samples
+
+
+def sample_hu(ct: Volume, points_mm: Floats) -> Floats:
+    """At (n, 3) points; NaN where there is no data."""
+    return _at_indices(np.ascontiguousarray(ct.voxels), ct.grid.indices_zyx(points_mm))
+
+
+@kernel
+def _spline(offset: np.float32) -> tuple[np.float32, np.float32, np.float32]:
+    """The weights of three voxels, for a sample within half a voxel of the middle one."""
+    half = np.float32(0.5)
+    before, after = (
+        half * (half - offset) * (half - offset),
+        half * (half + offset) * (half + offset),
+    )
+    return before, np.float32(1) - before - after, after
+
+
+@kernel
+def _steps_within(offset: np.float32, drift: np.float32) -> float:
+    """How many samples stay within half a voxel, if each drifts so far from the last."""
+    return float(0.5 - offset * np.sign(drift)) / max(abs(float(drift)), 1e-9) + 1
+
+
+@kernel
+def _quadratic(v: Array, m: Floats, runs: Array, out: Array) -> None:
+    nz, ny, nx = v.shape
+    flat, gap = v.reshape(-1), np.float32(NO_DATA)
+    drift_k, drift_j, drift_i = np.float32(m[0, 2]), np.float32(m[1, 2]), np.float32(m[2, 2] - 1)
+    n = 0
+    for run in range(len(runs)):
+        z, y, x, stop = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        while x < stop:
+            at_k = m[0, 0] * z + m[0, 1] * y + m[0, 2] * x + m[0, 3]
+            at_j = m[1, 0] * z + m[1, 1] * y + m[1, 2] * x + m[1, 3]
+            at_i = m[2, 0] * z + m[2, 1] * y + m[2, 2] * x + m[2, 3]
+            k, j, i = (
+                int(np.floor(at_k + 0.5)),
+                int(np.floor(at_j + 0.5)),
+                int(np.floor(at_i + 0.5)),
+            )
+            if not (0 <= k < nz and 0 < j < ny - 1 and 0 < i < nx - 1):
+                out[n] = NO_DATA
+                n, x = n + 1, x + 1
+                continue
+            # Heads turn little, so long stretches read nine unbroken rows, which vectorises.
+            off_k, off_j, off_i = np.float32(at_k - k), np.float32(at_j - j), np.float32(at_i - i)
+            steps = min(_steps_within(off_k, drift_k), _steps_within(off_j, drift_j))
+            count = max(
+                1, min(int(min(steps, _steps_within(off_i, drift_i))), stop - x, nx - 1 - i)
+            )
+            planes = (max(k - 1, 0), k, min(k + 1, nz - 1))
+            for step in range(count):
+                at = np.float32(step)
+                wk = _spline(off_k + at * drift_k)
+                wj = _spline(off_j + at * drift_j)
+                wi = _spline(off_i + at * drift_i)
+                total, unseen = np.float32(0), False
+                for a in range(3):
+                    for b in range(3):
+                        first = np.uint64((planes[a] * ny + j + b - 1) * nx + i - 1) + np.uint64(
+                            step
+                        )
+                        p = np.float32(flat[first])
+                        q = np.float32(flat[first + np.uint64(1)])
+                        r = np.float32(flat[first + np.uint64(2)])
+                        total += wk[a] * wj[b] * (wi[0] * p + wi[1] * q + wi[2] * r)
+                        unseen |= (p == gap) | (q == gap) | (r == gap)
+                out[np.uint64(n) + np.uint64(step)] = np.int16(gap if unseen else np.rint(total))
+            n, x = n + count, x + count
+
+
+@kernel
+def _at_indices(v: Array, indices: Floats) -> Floats:
+    nz, ny, nx = v.shape
+    out = np.full(len(indices), np.nan, np.float32)
+    for n in range(len(indices)):
+        at_k, at_j, at_i = indices[n, 0], indices[n, 1], indices[n, 2]
+        if 0.5 <= at_k < nz - 1.5 and 0.5 <= at_j < ny - 1.5 and 0.5 <= at_i < nx - 1.5:
+            k, j, i = int(at_k + 0.5), int(at_j + 0.5), int(at_i + 0.5)
+            wk, wj = _spline(np.float32(at_k - k)), _spline(np.float32(at_j - j))
+            wi = _spline(np.float32(at_i - i))
+            total, lowest = np.float32(0), 0
+            for a in range(3):
+                for b in range(3):
+                    for c in range(3):
+                        value = v[np.uint64(k + a - 1), np.uint64(j + b - 1), np.uint64(i + c - 1)]
+                        total += wk[a] * wj[b] * wi[c] * np.float32(value)
+                        lowest = min(lowest, value)
+            if lowest != NO_DATA:
+                out[n] = total
+    return out
