@@ -7,14 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.nifti import read_nifti, write_nifti
+from angioflow.imaging.resample import resample
 from angioflow.imaging.volume import Volume, transform_points
 from angioflow.local.annotate import annotate
 from angioflow.store.studies import annotated_studies
 from angioflow.store.workspace import Workspace
 from angioflow.vessels.swc import read_swc
-from tests.phantoms import simulate, stored_as, write_study
+from tests.annotate.studies import annotated
+from tests.phantoms import dice, simulate, stored_as, write_study
 
 
 @pytest.fixture(scope="module")
@@ -129,3 +132,25 @@ def test_a_study_without_contrast_is_set_aside_and_the_next_goes_on(done, tmp_pa
     assert f"{tmp_path / 'plain'}: No vessel in the cranium brightens" in result.stderr
     assert [row["study"] for row in result.rows] == [done[2]["study"]]
     assert len(annotated_studies(Workspace.open(tmp_path / "out"))) == 1
+
+
+def test_subtractions_that_the_scanner_moved_are_brought_back_and_swapped_ones_refused(tmp_path):
+    own = annotated(tmp_path, seed=44, two_phase="offset")
+    assert all(
+        np.array_equal(p.to_subtraction_lps, np.eye(4)) for p in own.record.registration.poses
+    )
+    moved = np.eye(4)
+    moved[:3, :3] = Rotation.from_rotvec((1, -1.5, 0.5), degrees=True).as_matrix()
+    moved[:3, 3] = (2, -1.5, 1)
+    files = [tmp_path / f"study/{phase}_subtracted.nii.gz" for phase in ("arterial", "venous")]
+    volumes = [read_nifti(file) for file in files]
+    for file, volume in zip(files, volumes, strict=True):
+        write_nifti(file, resample(volume, volume.grid, moved, fill=np.median(volume.voxels)))
+    (result,), _ = annotate([tmp_path / "phases.csv"], tmp_path / "moved")
+    labels = read_nifti(Path(result.labels)).voxels
+    assert min(dice(labels == value, own.labels == value) for value in (1, 2)) > 0.9
+
+    for file, volume in zip(files, volumes[::-1], strict=True):
+        write_nifti(file, volume)
+    _, (failure,) = annotate([tmp_path / "phases.csv"], tmp_path / "swapped")
+    assert "paired with its own phase" in str(failure.error)

@@ -51,7 +51,7 @@ class Skull:
             # About a tenth of the region is edge.
             places = cells[rng.integers(len(cells), size=10 * count)]
             points_mm = zones.grid.points_mm(places + rng.uniform(-0.5, 0.5, places.shape))
-            self.levels.append(_strongest_edges(level, points_mm, count))
+            self.levels.append(strongest_edges(level, points_mm, count))
         # Between voxel centres, or the fixed frame alone would escape interpolation's blur.
         finest = self.levels[-1]
         self.probes_mm = finest.points_mm + finest.voxel_mm * rng.uniform(
@@ -69,10 +69,10 @@ class Skull:
             shifted = np.eye(4)
             shifted[:3, 3] = _bone_centre_mm(levels[0]) - self._bone_centre_mm
             guesses = [np.eye(4), shifted][: 1 + (np.abs(shifted[:3, 3]).max() > 2 * LEVELS_MM[0])]
-            fits = [_refine(self.levels[0], levels[0], guess) for guess in guesses]
+            fits = [refine(self.levels[0], levels[0], guess) for guess in guesses]
             start = min(fits, key=lambda fit: fit[1])[0]
-            start = _refine(self.levels[1], levels[1], start)[0]
-        return _refine(self.levels[-1], levels[-1], start)[0]
+            start = refine(self.levels[1], levels[1], start)[0]
+        return refine(self.levels[-1], levels[-1], start)[0]
 
     def seen_in(self, levels: list[Volume], matrix: Floats) -> Floats:
         """A frame's HU at this skull's edges."""
@@ -84,7 +84,7 @@ def _bone_centre_mm(level: Volume) -> Floats:
     return level.grid.points_mm(bone.mean(axis=0) if len(bone) else np.zeros(3))
 
 
-def _strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
+def strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
     grid, voxels = level.grid, level.voxels
     index = np.rint(grid.indices_zyx(points_mm)).astype(np.int64)
     index = index[((index > 0) & (index < np.subtract(grid.shape, 1))).all(axis=1)]
@@ -103,7 +103,7 @@ def _strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
     return Edges(points, hu, jacobian, centre, float(grid.spacing_zyx_mm.mean()))
 
 
-def _refine(edges: Edges, moving: Volume, matrix: Floats) -> tuple[Floats, float]:
+def refine(edges: Edges, moving: Volume, matrix: Floats) -> tuple[Floats, float]:
     """Inverse-compositional steps with Cauchy weights; returns the matrix and the misfit."""
     misfit_hu = np.inf
     for _ in range(MAX_STEPS):

@@ -1,5 +1,6 @@
 """Align a whole series: find the head, the ruined frames, the arterial frame and every pose."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from angioflow.records.errors import BadInputError
 from angioflow.registration.gauss_newton import Skull
 from angioflow.registration.head import head_zones
 from angioflow.registration.ruined_frames import misfits_hu, ruined_frames
+from angioflow.registration.subtractions import phase_to_subtraction
 from angioflow.stage.threads import in_threads
 from angioflow.vessels.bolus import enhancing, find_bolus
 
@@ -25,6 +27,8 @@ class Alignment:
     reference_frame: int
     matrices: list[Floats]
     """From the reference frame's points to each frame's."""
+    to_subtraction: list[Floats]
+    """From each frame's points to its subtraction's."""
     misfit_hu: Floats
     ruined: Mask
     zones: Volume
@@ -32,7 +36,7 @@ class Alignment:
 
 
 def align_series(
-    frames: list[Pyramid], times_s: Floats, subtractions: list[Volume] | None = None
+    frames: list[Pyramid], times_s: Floats, subtractions: Sequence[Pyramid] = ()
 ) -> Alignment:
     # The arterial frame shows only in aligned frames, so they are first aligned with any one.
     anchor = 0
@@ -49,25 +53,31 @@ def align_series(
             frame=int(ruined.argmax()),
             code="motion",
         )
-    images = subtractions or [levels[-1] for levels in frames]
+    interior = _interior(zones)
+    to_subtraction: list[Floats] = [np.eye(4)] * len(frames)
+    for frame in kept.tolist() if subtractions else []:
+        try:
+            brain = _moved(interior, matrices[frame])
+            to_subtraction[frame] = phase_to_subtraction(frames[frame], subtractions[frame], brain)
+        except BadInputError as error:
+            error.frame = frame
+            raise
+    images = [levels[-1] for levels in subtractions or frames]
     arterial = _arterial_frame(
-        [(images[i], matrices[i]) for i in kept],
+        [(images[i], to_subtraction[i] @ matrices[i]) for i in kept],
         times_s[kept],
-        resample_labels(_interior(zones), frames[anchor][-1].grid),
+        resample_labels(interior, frames[anchor][-1].grid),
         subtracted=bool(subtractions),
     )
     reference = int(kept[arterial])
 
-    # Moving the grid, not the voxels, puts the zones in the reference frame's pose without loss.
-    zones = Volume(
-        zones.voxels, Grid(zones.grid.shape, matrices[reference] @ zones.grid.index_to_lps)
-    )
+    zones = _moved(zones, matrices[reference])
     skull = Skull(frames[reference], zones)
     starts = [matrix @ np.linalg.inv(matrices[reference]) for matrix in matrices]
     matrices = list(in_threads(lambda i: skull.align(frames[i], starts[i]), range(len(frames))))
     matrices[reference] = np.eye(4)
     misfit_hu = misfits_hu(np.array(list(map(skull.seen_in, frames, matrices))))
-    return Alignment(reference, matrices, misfit_hu, ruined, zones, skull.probes_mm)
+    return Alignment(reference, matrices, to_subtraction, misfit_hu, ruined, zones, skull.probes_mm)
 
 
 def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, list[Floats], Floats]:
@@ -79,6 +89,11 @@ def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, list[Floats
     skull = Skull(frames[anchor], zones)
     matrices = list(in_threads(skull.align, frames))
     return zones, matrices, np.array(list(map(skull.seen_in, frames, matrices)))
+
+
+def _moved(volume: Volume, matrix: Floats) -> Volume:
+    """Moving the grid, not the voxels, changes the pose without loss."""
+    return Volume(volume.voxels, Grid(volume.grid.shape, matrix @ volume.grid.index_to_lps))
 
 
 def _interior(zones: Volume) -> Volume:

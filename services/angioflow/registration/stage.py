@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from angioflow.imaging.coarse import binned
 from angioflow.imaging.ct import read_ct
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
@@ -12,7 +11,7 @@ from angioflow.imaging.volume import Floats, Volume, transform_points
 from angioflow.imaging.zones import Zone
 from angioflow.records.study import Pose, RegistrationRecord
 from angioflow.registration.ants_engine import ants_matrix
-from angioflow.registration.gauss_newton import LEVELS_MM, pyramid
+from angioflow.registration.gauss_newton import pyramid
 from angioflow.registration.request import RegistrationRequest
 from angioflow.registration.series import Alignment, Pyramid, align_series
 from angioflow.registration.template import zones_from_template
@@ -28,7 +27,7 @@ def run(request: RegistrationRequest, attempt: Attempt) -> RegistrationRecord:
         report_progress("registration: reading", len(frames), len(request.frames))
     subtractions = list(
         in_threads(
-            lambda artifact: binned(read_ct(attempt.fetch(artifact)), LEVELS_MM[-1]),
+            lambda artifact: pyramid(read_ct(attempt.fetch(artifact))),
             [frame.subtracted for frame in request.frames if frame.subtracted],
         )
     )
@@ -74,6 +73,7 @@ def _pose(attempt: Attempt, found: Alignment, frame: int, matrix: Floats) -> Pos
     return Pose(
         transform=attempt.keep(name),
         matrix_lps=matrix.tolist(),
+        to_subtraction_lps=found.to_subtraction[frame].tolist(),
         shift_mm=round(float(np.linalg.norm(moved_mm, axis=1).mean()), 3),
         rotation_deg=round(float(np.degrees(Rotation.from_matrix(matrix[:3, :3]).magnitude())), 3),
         misfit_hu=round(float(found.misfit_hu[frame]), 1),

@@ -81,11 +81,12 @@ def _read_series(request: SeparationRequest, attempt: Attempt, kept: list[int]) 
     inside = zones.voxels != Zone.OUTSIDE
     runs, cranial = runs_of(inside), zones.voxels[inside] == Zone.CRANIAL
 
-    def read(frame: int, image: Artifact | None = None) -> Array:
-        source = request.frames[frame]
-        ct = read_ct(attempt.fetch(image or source.subtracted or source.image))
-        matrix = request.registration.poses[frame].matrix_lps
-        return resample_evenly(ct, zones.grid, runs, matrix)
+    def read(frame: int, *, whole_ct: bool = False) -> Array:
+        source, pose = request.frames[frame], request.registration.poses[frame]
+        image, matrix = source.image, np.array(pose.matrix_lps)
+        if source.subtracted and not whole_ct:
+            image, matrix = source.subtracted, np.array(pose.to_subtraction_lps) @ matrix
+        return resample_evenly(read_ct(attempt.fetch(image)), zones.grid, runs, matrix)
 
     subtracted = request.frames[0].subtracted is not None
     hu = np.empty((subtracted + len(kept), len(cranial)), np.int16)
@@ -97,7 +98,7 @@ def _read_series(request: SeparationRequest, attempt: Attempt, kept: list[int]) 
     if subtracted:
         hu = with_zero_baseline(hu, cranial)
         times_s = np.append(times_s[0] - SUBTRACTION_LEAD_S, times_s)
-        first_hu = read(kept[0], request.frames[kept[0]].image)
+        first_hu = read(kept[0], whole_ct=True)
         seen = (first_hu != NO_DATA) & (hu[1] != NO_DATA)
         anatomy_hu = np.where(seen, first_hu - hu[1], 0)
     return Series(VoxelSet.of(inside, zones.grid), cranial, hu, times_s, anatomy_hu, subtracted)

@@ -34,6 +34,8 @@ class Pose(Model):
     """An ITK .tfm that maps reference-frame points into this frame."""
     matrix_lps: list[list[float]]
     """The same map as a 4 x 4 matrix on LPS millimetres."""
+    to_subtraction_lps: list[list[float]] | None = None
+    """From this frame's points to its subtraction's, which a scanner may have moved."""
     shift_mm: float
     """Mean displacement of the skull."""
     rotation_deg: float

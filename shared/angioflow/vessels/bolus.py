@@ -12,6 +12,7 @@ MIN_ENHANCING_MM3 = 200.0
 # Before contrast, a voxel that holds only blood and brain lies in this range, noise aside.
 BLOOD_AND_BRAIN_HU = (-20.0, 80.0)
 _NOISE_SAMPLES = 100_000
+_MIN_CURVES = 10
 _MAX_CURVES = 200_000
 
 
@@ -82,6 +83,8 @@ def enhancing(
 
 def find_bolus(curves_hu: Array, times_s: Floats) -> Bolus:
     """From the (frames, voxels) curves of `enhancing` voxels: the earliest and the late ones."""
+    if curves_hu.shape[1] < _MIN_CURVES:
+        raise BadInputError("Only bone and metal change between frames.", code="no_contrast")
     curves = curves_hu[:, spread_out(curves_hu.shape[1], _MAX_CURVES)].astype(np.float32)
     curves -= curves.min(axis=0)
     # Squared, so that the first pass and not the recirculation sets the time.
