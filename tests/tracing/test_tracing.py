@@ -9,6 +9,7 @@ from scipy import ndimage
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import read_nifti, write_nifti
 from angioflow.imaging.volume import Grid, Volume
+from angioflow.records.errors import BadInputError
 from angioflow.tracing.normalisation import without_background
 from angioflow.tracing.phansalkar import phansalkar
 from angioflow.tracing.renyi import renyi_threshold
@@ -123,3 +124,8 @@ def test_a_real_angiograms_bright_vessels_are_all_traced(public_data, tmp_path, 
     image, mask = read_volume(file).voxels, read_nifti(Path(row["labels"])).voxels > 0
     assert mask[image > 0.6 * image.max()].mean() > 0.995
     assert np.mean(image[mask] > 0) > 0.99
+
+
+def test_a_real_crop_with_a_little_bone_is_refused(public_data):
+    with pytest.raises(BadInputError, match="still has its bone"):
+        without_background(read_volume(public_data / "real_cta/circle_of_willis_crop.mha"))

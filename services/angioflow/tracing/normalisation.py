@@ -1,8 +1,9 @@
 """Bring an angiogram from any source to a background of 0."""
 
 import numpy as np
+from scipy import ndimage
 
-from angioflow.imaging.volume import Volume
+from angioflow.imaging.volume import Array, Volume
 from angioflow.records.errors import BadInputError
 from angioflow.vessels.bolus import deviation_above, spread_out
 
@@ -10,6 +11,7 @@ from angioflow.vessels.bolus import deviation_above, spread_out
 BLANK_SHARE = 0.15
 # Vessels fill under a twentieth of a head; a skull fills a fifth.
 MAX_BRIGHT_SHARE = 0.1
+_AIR_BELOW_HU = -500
 
 
 def without_background(angiogram: Volume) -> tuple[Volume, float]:
@@ -23,15 +25,27 @@ def without_background(angiogram: Volume) -> tuple[Volume, float]:
         background, noise = float(blank), 0.0
     else:
         # In HU, air lies far below the tissue that vessels run in.
-        tissue = tissue[tissue > -500] if (tissue > -500).mean() > 0.1 else tissue
+        tissue = tissue[tissue > _AIR_BELOW_HU] if (tissue > _AIR_BELOW_HU).mean() > 0.1 else tissue
         background, noise = float(np.median(tissue)), deviation_above(tissue)
-        half = (np.percentile(tissue, 99) + background) / 2
-        share = np.mean(tissue > max(half, background + 200))
-        if share > MAX_BRIGHT_SHARE / 2 and values.min() < -500:
+        if values.min() < _AIR_BELOW_HU and _has_bone(angiogram.voxels, tissue, background):
             raise BadInputError(
-                f"{share:.0%} of the tissue is as bright as bone. `trace` needs a subtracted or "
-                "bone-free angiogram; for an ordinary CTA use `segment`.",
+                "The scan still has its bone, which would be traced as vessel. `trace` needs a "
+                "subtracted or bone-free angiogram; for an ordinary CTA use `segment`.",
                 code="bone",
             )
     voxels = np.subtract(angiogram.voxels, background, dtype=np.float32)
     return Volume(voxels, angiogram.grid), noise
+
+
+def _has_bone(hu: Array, tissue_hu: Array, background_hu: float) -> bool:
+    """A skull is more than vessels could fill. A crop of it shows as the walls of air cells."""
+    bright_hu = background_hu + 200
+    half_hu = (np.percentile(tissue_hu, 99) + background_hu) / 2
+    if np.mean(tissue_hu > max(half_hu, bright_hu)) > MAX_BRIGHT_SHARE / 2:
+        return True
+    air = hu < _AIR_BELOW_HU
+    # Air with no noise is what stands in for removed bone, and vessels may well touch that.
+    if np.mean(hu[air] == hu.min()) > 0.5:
+        return False
+    walls = hu[ndimage.binary_dilation(air, iterations=2) & ~air]
+    return bool(np.mean(walls > bright_hu) > 0.02)
