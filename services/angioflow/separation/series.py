@@ -42,10 +42,10 @@ def _interpolate(hu: Array, times_s: Floats, voxels: Array) -> None:
             if frame < count and hu[frame, voxel] == NO_DATA:
                 continue
             for gap in range(last + 1, frame):
-                if last < 0 or frame == count:
-                    hu[gap, voxel] = (
-                        hu[max(last, frame % count), voxel] if frame - last <= count else 0
-                    )
+                if frame == count:
+                    hu[gap, voxel] = hu[last, voxel] if last >= 0 else 0
+                elif last < 0:
+                    hu[gap, voxel] = hu[frame, voxel]
                 else:
                     share = (times_s[gap] - times_s[last]) / (times_s[frame] - times_s[last])
                     hu[gap, voxel] = (1 - share) * hu[last, voxel] + share * hu[frame, voxel]

@@ -9,17 +9,13 @@ from angioflow.imaging.kernel import kernel
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume, bounding_box
 
 
-def binned_grid(grid: Grid, voxel_mm: float) -> tuple[Grid, Array]:
-    """The grid of blocks about `voxel_mm` wide, and a block's size in voxels."""
-    factors = np.clip(np.rint(voxel_mm / grid.spacing_zyx_mm), 1, grid.shape).astype(np.int64)
-    return grid.subgrid(grid.shape // factors, (factors - 1) / 2, factors), factors
-
-
 def binned(volume: Volume, voxel_mm: float) -> Volume:
     """Block means of 16-bit voxels; a block with any NO_DATA is NO_DATA."""
-    grid, factors = binned_grid(volume.grid, voxel_mm)
+    fine = volume.grid
+    factors = np.clip(np.rint(voxel_mm / fine.spacing_zyx_mm), 1, fine.shape).astype(np.int64)
     if (factors == 1).all():
         return volume
+    grid = fine.subgrid(fine.shape // factors, (factors - 1) / 2, factors)
     means = np.empty(grid.shape, np.int16)
     _block_means(np.ascontiguousarray(volume.voxels), factors, means)
     return Volume(means, grid)
