@@ -1,0 +1,1 @@
+"""The lenticulostriate arteries of black-blood MRI."""
