@@ -1,9 +1,15 @@
 """A dataset: cases to train on, cases held out to test on, and what was left out."""
 
 import re
+from typing import Literal
+
+from pydantic import Field
 
 from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelSet, LabelVersion
+
+Task = Literal["cta", "lsa"]
+"""Vessels in CTA, or lenticulostriate arteries in black-blood MRI."""
 
 # As in R-ICA, M1_l, leftMCA and LICA. A false alarm costs only the mirroring.
 _SIDE = re.compile(r"(?i:left|right|(?<![a-z])[lr]t?(?![a-z]))|^[LRlr][A-Z]")
@@ -31,6 +37,8 @@ class TrainingCase(Case):
     labels: Artifact
     """On the image's grid, with `ignore_value` wherever nothing is to be learned."""
     origin: LabelOrigin
+    more_channels: list[Artifact] = Field(default_factory=list)
+    """What the network takes after the image, on its grid."""
 
 
 class HeldOutCase(Case):
@@ -56,6 +64,9 @@ class Dataset(Model):
     description: Artifact
     """The dataset.json of an nnU-Net raw dataset, whose other files lie beside it."""
     files: list[Artifact]
+    task: Task = "cta"
+    model_files: dict[str, Artifact] = Field(default_factory=dict)
+    """Copied into each model that learns from it, which needs them to make its input."""
 
 
 def has_sides(label_set: LabelSet) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, StringConstraints
 
 from angioflow.records.base import Artifact, Model
-from angioflow.records.dataset import Case, Exclusion, LabelOrigin
+from angioflow.records.dataset import Case, Exclusion, LabelOrigin, Task
 from angioflow.records.labels import LabelSet
 from angioflow.records.scores import MeanScore, TruthKind
 
@@ -94,6 +94,7 @@ class TrainedModel(Model):
     patients_complete: bool
     """False when the weights, or those they began from, were trained elsewhere."""
     training: Training | None
+    task: Task = "cta"
 
     def has_seen(self, case: Case) -> bool:
         return case.patient in self.patients or case.study in self.studies

@@ -25,6 +25,8 @@ class IngestRecord(Model):
     split: str | None = None
     """`test`, `train` or a fold number, where the user named one."""
     truth: LabelVersion | None = None
+    centre_lps_mm: tuple[float, float, float] | None = None
+    """Where the user placed the crop of a black-blood scan."""
 
 
 class Pose(Model):
@@ -100,13 +102,18 @@ class Finding(Model):
     message: str
 
 
-class Annotation(Model):
-    """The quality stage's record: a study's whole automatic result."""
+class Labelled(Model):
+    """A study with labels that a person can review."""
 
     ingest: IngestRecord
-    registration: RegistrationRecord
-    separation: SeparationRecord
     tracing: TracingRecord
     verdict: Verdict
     findings: list[Finding]
     report: Artifact
+
+
+class Annotation(Labelled):
+    """The quality stage's record: a dynamic study's whole automatic result."""
+
+    registration: RegistrationRecord
+    separation: SeparationRecord

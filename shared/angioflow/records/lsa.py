@@ -1,0 +1,78 @@
+"""What the black-blood pipeline records about a scan and its lenticulostriate arteries (LSAs)."""
+
+from typing import Literal
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.labels import LabelSet, Structure
+from angioflow.records.study import Labelled
+
+Side = Literal["left", "right"]
+SIDES: tuple[Side, ...] = ("left", "right")
+LSA = LabelSet(name="lsa", structures=[Structure(value=1, name="lsa")])
+
+RESULT_STAGE = "lsa_measurement"
+"""Its latest record is a black-blood study's current `LsaResult`."""
+ANATOMY, REGIONAL_MASK = "anatomy.nii.gz", "regional_mask.nii.gz"
+"""Beside the weights of a black-blood model, in region coordinates."""
+
+
+class Crop(Model):
+    """The scan's own voxels around the basal ganglia, in canonical order; white matter is 1."""
+
+    region_to_lps: list[list[float]]
+    """4 x 4. Region coordinates start near the anterior commissure; x = 0 is the midline."""
+    raw: Artifact
+    denoised: Artifact
+    flux: Artifact
+    """Optimally oriented flux."""
+    noise: float
+    """Its standard deviation in `raw`."""
+    covered: float
+    """The share of the region that the scan holds."""
+
+
+class Channels(Model):
+    """A crop as a network takes it: each hemisphere apart, the right one mirrored."""
+
+    sides: dict[Side, list[Artifact]]
+    """The denoised image, the regional mask, the raw image and the flux."""
+    labels: dict[Side, Artifact]
+    """On the same grids; empty for a scan that is only to be segmented."""
+    likeness: float
+    """The correlation with the training subjects' mean anatomy."""
+
+
+class Probabilities(Model):
+    sides: dict[Side, Artifact]
+    """Of an LSA, on the grids of the `Channels`."""
+
+
+class Measures(Model):
+    """Of one hemisphere. The means are weighted by length, and None where it has no vessel."""
+
+    stems: int
+    branches: int
+    length_mm: float
+    tortuosity: float | None
+    radius_mm: float | None
+    fragments: int
+    """Pieces that do not reach the parent artery; they count for length alone."""
+
+
+class Hemisphere(Model):
+    measures: Measures
+    labels: Artifact
+    """On the scan's voxels, in a box that holds the crop and every labelled voxel."""
+
+
+class LsaResult(Labelled):
+    """`tracing.labels` lies on the scan's own grid."""
+
+    crop: Crop
+    method: str
+    """`oof`, a network's preset, or the kind of a person's labels."""
+    model: str | None
+    trained_on: bool
+    """The model learned from this subject, so it does better here than on others."""
+    hemispheres: dict[Side, Hemisphere]
+    """Without a side that a person's labels leave empty."""
