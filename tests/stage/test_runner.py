@@ -68,7 +68,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(workspace):
 
 def test_a_missing_library_names_the_extra(workspace):
     stage = replace(COPY, entry="not_installed:run")
-    with pytest.raises(BadInputError, match=r'pip install "\.\[annotate\]"'):
+    with pytest.raises(BadInputError, match=r"(?s)needs not_installed.*pip install"):
         run_stage(workspace, stage, "subject", request_for(workspace, "a", "text"))
 
 

@@ -12,7 +12,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from angioflow.records.base import Artifact, artifacts_in
-from angioflow.records.errors import BadInputError, PassingFaultError
+from angioflow.records.errors import PassingFaultError
+from angioflow.stage.extras import missing_library
 from angioflow.stage.progress import report_progress
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
@@ -80,11 +81,7 @@ def explained(extra: str = "all") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise BadInputError(
-            f"This needs {error.name}, which is not installed. "
-            f'In the angioflow checkout, run: pip install ".[{extra}]"',
-            code="missing_extra",
-        ) from error
+        raise missing_library(str(error.name), extra) from error
     except OSError as error:
         cause = f"{error.strerror or type(error).__name__}. Mend that and run again."
         raise PassingFaultError(cause, source=error.filename, code="system") from error

@@ -1,26 +1,32 @@
 """`angioflow annotate`."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
-from angioflow.cli.results import printer
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    SettingsOption,
+    Sources,
+    TemplateOption,
+    TemplateRoiOption,
+    WorkspaceOption,
+)
+from angioflow.cli.results import exit_code, printer
 from angioflow.local.annotate import annotate
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.base import Recipe
+from angioflow.stage.extras import require_extra
 
 
 def command(
-    studies: Annotated[list[str], Parameter(negative=())],
+    studies: Sources,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     recipe: Recipe | None = None,
     engine: Literal["fast", "ants"] | None = None,
-    template: Path | None = None,
-    template_roi: Path | None = None,
+    template: TemplateOption = None,
+    template_roi: TemplateRoiOption = None,
     settings: SettingsOption = None,
     as_json: JsonOption = False,
 ) -> int:
@@ -34,11 +40,8 @@ def command(
         paper selects the published methods: ANTs, 0.468 mm voxels and Algorithm 1.
     engine
         The registration engine; by default the recipe's.
-    template
-        A head CT to take the head region from, as the paper does. None is needed.
-    template_roi
-        The head region, drawn on the template.
     """
+    require_extra("annotate")
     _, failures = annotate(
         studies,
         workspace,
@@ -47,4 +50,4 @@ def command(
         template_roi=template_roi,
         on_result=printer(as_json),
     )
-    return failures[0].error.exit_code if failures else 0
+    return exit_code(failures)

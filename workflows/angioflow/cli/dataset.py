@@ -6,12 +6,18 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    SettingsOption,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.cli.training_flags import DatasetFlags
 from angioflow.local.dataset import build_dataset, import_dataset
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
+from angioflow.stage.extras import require_extra
 
 
 def command(
@@ -35,6 +41,7 @@ def command(
     patients
         For an import: a CSV of case, patient and optionally split.
     """
+    require_extra("dataset-builder")
     chosen = load_settings(settings, {"dataset.name": name, **(flags or DatasetFlags()).dotted()})
     if patients and not source:
         raise BadInputError("--patients goes with --import. Annotated studies have a manifest.")

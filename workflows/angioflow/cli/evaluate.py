@@ -5,10 +5,17 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    SettingsOption,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_error, print_result
+from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
 from angioflow.records.scores import CAVEAT_MARKS, MeanScore, TruthKind
+from angioflow.stage.extras import require_extra
 
 Repeated = Annotated[list[str] | None, Parameter(negative=())]
 _HEADLINE_METRICS = ("mdc", "tsens", "adhd_mm", "adhd_voxels", "dice", "cldice")
@@ -66,8 +73,8 @@ def command(
     missed_mm
         The distance charged for a missing structure; 290 by default, 90 for topcow.
     """
+    require_extra("evaluator")
     from angioflow.local.evaluate import evaluate
-    from angioflow.pipelines.settings import load_settings
 
     flags = {
         "evaluation.partial_truth": partial_truth,

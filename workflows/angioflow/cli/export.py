@@ -1,7 +1,12 @@
 """`angioflow export`."""
 
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
-from angioflow.cli.results import printer
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    WorkspaceOption,
+)
+from angioflow.cli.results import exit_code, printer
+from angioflow.stage.extras import require_extra
 
 
 def command(
@@ -22,7 +27,8 @@ def command(
     send
         Also send them to this DICOMweb server, such as https://pacs.example/dicom-web.
     """
+    require_extra("dicom", "reporting")
     from angioflow.local.export import export
 
     _, failures = export(studies, workspace, to, send_to=send, on_result=printer(as_json))
-    return failures[0].error.exit_code if failures else 0
+    return exit_code(failures)

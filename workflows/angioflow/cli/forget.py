@@ -2,11 +2,13 @@
 
 import sys
 from dataclasses import asdict
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    Switch,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.local.forget import forget
 from angioflow.records.errors import BadInputError
@@ -17,8 +19,8 @@ def command(
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    yes: Annotated[bool, Parameter(negative=())] = False,
-    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    yes: Switch = False,
+    dry_run: Switch = False,
     as_json: JsonOption = False,
 ) -> None:
     """Erase a patient from the workspace, and list the models that learned from them.

@@ -2,8 +2,11 @@
 
 from dataclasses import asdict
 
-from angioflow.cli.options import JsonOption
+from angioflow.cli.options import (
+    JsonOption,
+)
 from angioflow.cli.output import print_result
+from angioflow.stage.extras import require_extra
 
 
 def command(*, as_json: JsonOption = False) -> None:
@@ -11,6 +14,7 @@ def command(*, as_json: JsonOption = False) -> None:
 
     It needs the installation's ANGIOFLOW_* and AWS_* variables, and its id key.
     """
+    require_extra("s3")
     from angioflow.pod.overview import upload_states
     from angioflow.pod.site import Site
 

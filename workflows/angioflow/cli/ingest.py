@@ -1,20 +1,17 @@
 """`angioflow ingest`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
-from angioflow.cli.results import printer
+from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, Sources, Switch, WorkspaceOption
+from angioflow.cli.results import exit_code, printer
 from angioflow.local.ingest import ingest
+from angioflow.stage.extras import require_extra
 
 
 def command(
-    sources: Annotated[list[str], Parameter(negative=())],
+    sources: Sources,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    single: Annotated[bool, Parameter(negative=())] = False,
+    single: Switch = False,
     as_json: JsonOption = False,
 ) -> int:
     """Turn DICOM or NIfTI into ordered frames.
@@ -26,5 +23,6 @@ def command(
     single
         Take each single-phase scan as a study of one frame.
     """
+    require_extra("dicom")
     _, failures = ingest(sources, workspace, single=single, on_result=printer(as_json))
-    return failures[0].error.exit_code if failures else 0
+    return exit_code(failures)

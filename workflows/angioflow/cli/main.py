@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from cyclopts import App
 
 COMMANDS = {
-    "annotate": "Label the arteries and veins of dynamic CTA studies.",
+    "annotate": "Label the arteries (1) and veins (2) of dynamic CTA studies.",
     "trace": "Trace and measure the vessels of a bone-free angiogram.",
     "run": "Annotate a cohort, train on it, score the model and promote it.",
     "ingest": "Turn DICOM or NIfTI into ordered frames.",
     "review": "List, correct and accept labels.",
-    "dataset": "Build an nnU-Net dataset from the workspace's labels.",
-    "train": "Train a model on the workspace's dataset.",
+    "dataset": "Build an nnU-Net dataset from the workspace's labels, or import one.",
+    "train": "Train a model on a dataset, or resume a training that was stopped.",
     "models": "List, compare, import, export, promote and roll back models.",
     "segment": "Label ordinary CTA scans with a trained model.",
     "evaluate": "Score predictions against truths.",
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from angioflow.stage.runner import explained
 
     try:
-        with explained(), showing_progress():
+        with explained("annotate"), showing_progress():
             sys.exit(command(*bound.args, **bound.kwargs))
     except AngioflowError as error:
         print_error(error)

@@ -3,15 +3,25 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    SettingsOption,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.local import models
 from angioflow.pipelines.settings import load_settings
+from angioflow.stage.extras import require_extra
 
-command = App(name="models", help="List, compare, import, export, promote and roll back models.")
+Model = Annotated[str, Parameter(help="A name from `angioflow models`.")]
+TestSet = Annotated[str | None, Parameter(help="Whose test set to use; by default `annotated`.")]
+
+command = App(name="models")
 
 
 @command.default
@@ -27,33 +37,28 @@ def list_(*, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption
 
 @command.command
 def compare(
-    model: str,
-    against: str,
+    model: Model,
+    against: Model,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    dataset: str | None = None,
+    dataset: TestSet = None,
     settings: SettingsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score two models on one test set, and promote neither.
-
-    Parameters
-    ----------
-    dataset
-        Whose test set to use; by default `annotated`.
-    """
+    """Score two models on one test set, and promote neither."""
+    require_extra("trainer")
     chosen = load_settings(settings, {"dataset.name": dataset})
     print_result(asdict(models.compare(model, against, workspace, chosen)), as_json=as_json)
 
 
 @command.command
 def promote(
-    model: str,
+    model: Model,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    dataset: str | None = None,
+    dataset: TestSet = None,
     margin: float | None = None,
     settings: SettingsOption = None,
     as_json: JsonOption = False,
@@ -62,11 +67,10 @@ def promote(
 
     Parameters
     ----------
-    dataset
-        Whose test set to use; by default `annotated`.
     margin
         How much Dice or clDice it may lose for any one class or phase; 0.02.
     """
+    require_extra("trainer")
     chosen = load_settings(settings, {"dataset.name": dataset, "promotion.margin": margin})
     result = models.promote(model, workspace, chosen)
     print_result(asdict(result), as_json=as_json)
@@ -96,19 +100,22 @@ def import_(
 
     Parameters
     ----------
+    folder
+        It holds plans.json, dataset.json and fold_*.
     name
         What to call the model.
     orientation
         Where the x, y and z axes of its training files point, such as LPS or RAS.
     """
+    require_extra("trainer")
     listed = models.import_model(folder, workspace, name=name, orientation=orientation)
     print_result(asdict(listed), as_json=as_json)
 
 
 @command.command
 def export(
-    model: str,
-    folder: Path,
+    model: Model,
+    folder: Annotated[Path, Parameter(help="A new folder.")],
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,

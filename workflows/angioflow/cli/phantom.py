@@ -7,10 +7,13 @@ from typing import Annotated, Self
 from cyclopts import CycloptsError, Parameter
 from pydantic import ModelWrapValidatorHandler, ValidationError, model_validator
 
-from angioflow.cli.options import JsonOption
+from angioflow.cli.options import (
+    JsonOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.local.phantom import phantom
 from angioflow.phantom.settings import PhantomSettings
+from angioflow.stage.extras import require_extra
 
 
 class _Flags(PhantomSettings):
@@ -49,6 +52,7 @@ def command(
     held_out
         Mark this many as the test set, and list only their truth in the manifest.
     """
+    require_extra("imaging")
     written = phantom(output, settings, studies=studies, held_out=held_out)
     if as_json:
         for study in written:

@@ -1,11 +1,13 @@
 """`angioflow prune`."""
 
 from dataclasses import asdict
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    Switch,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.local.prune import DEFAULT_AGE_HOURS, prune
 
@@ -14,7 +16,7 @@ def command(
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     older_than_hours: float = DEFAULT_AGE_HOURS,
-    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    dry_run: Switch = False,
     as_json: JsonOption = False,
 ) -> None:
     """Remove abandoned attempts and unused intermediates; never a correction or a model's lineage.

@@ -1,6 +1,6 @@
-"""Print each study's result, or its failure, as it comes."""
+"""For commands that go on past a bad study: each result as it comes, and the exit code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -18,3 +18,7 @@ def printer(as_json: bool) -> Callable[[Any], None]:
             print_result(asdict(result), as_json=as_json)
 
     return show
+
+
+def exit_code(failures: Sequence[Failure]) -> int:
+    return failures[0].error.exit_code if failures else 0

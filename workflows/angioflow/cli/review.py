@@ -7,26 +7,28 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    Switch,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.local import review
+from angioflow.stage.extras import require_extra
 
 _STUDY_HELP = "A study's id, the start of it, or the path or name of its source."
 Study = Annotated[str, Parameter(help=_STUDY_HELP)]
 Studies = Annotated[tuple[str, ...], Parameter(help=_STUDY_HELP)]
 Branches = Annotated[list[int], Parameter(help="Branch numbers from the study's report.")]
 Author = Annotated[str | None, Parameter(help="Who decides; by default the login name.")]
-Only = Annotated[bool, Parameter(help="Leave the branches beyond these as they are.")]
+Only = Annotated[Switch, Parameter(help="Leave the branches beyond these as they are.")]
 Labels = Annotated[
     str | None,
     Parameter(help="Another label set: dynavessel, topbrain, topcow, or a dataset.json."),
 ]
 
-command = App(
-    name="review",
-    help="List, correct and accept labels.",
-    default_parameter=Parameter(negative=()),
-)
+command = App(name="review", default_parameter=Parameter(negative=()))
 
 
 @command.default
@@ -67,6 +69,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write images and labels for 3D Slicer and ITK-SNAP."""
+    require_extra("reporting")
     from angioflow.local.handouts import export_for_viewers
 
     done = export_for_viewers(study, workspace, to, labels=labels)
@@ -83,8 +86,8 @@ def import_(
     *,
     labels: Labels = None,
     outside: Literal["keep", "erase"] | None = None,
-    all_sure: bool = False,
-    force: bool = False,
+    all_sure: Switch = False,
+    force: Switch = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     author: Author = None,
     as_json: JsonOption = False,
@@ -102,6 +105,7 @@ def import_(
     force
         Take a file that looks like another study's, renumbered, or half empty.
     """
+    require_extra("reporting")
     from angioflow.local.corrections import import_edited
 
     done = import_edited(
@@ -129,6 +133,7 @@ def drop(
     as_json: JsonOption = False,
 ) -> None:
     """Remove branches and all beyond them."""
+    require_extra("reporting")
     from angioflow.local import corrections
 
     _show(corrections.drop(study, branches, workspace, only=only, author=author), as_json)
@@ -148,6 +153,7 @@ def relabel(
     as_json: JsonOption = False,
 ) -> None:
     """Give branches and all beyond them another label."""
+    require_extra("reporting")
     from angioflow.local import corrections
 
     done = corrections.relabel(
@@ -180,7 +186,7 @@ def history(
 
 @command.command
 def truth(
-    studies: Studies = (),
+    studies: Annotated[Studies, Parameter(show_default=False)] = (),
     /,
     *,
     to: Annotated[Path, Parameter(help="A new folder.")],
@@ -188,7 +194,8 @@ def truth(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
-    """Write reviewed labels with every registered phase, for `evaluate`."""
+    """Write reviewed labels with every registered phase, for `evaluate`; by default all."""
+    require_extra("reporting")
     from angioflow.local.handouts import export_truth
 
     done = export_truth(studies, workspace, to, labels=labels)

@@ -2,32 +2,38 @@
 
 import sys
 from dataclasses import asdict
-from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    DeviceOption,
+    JsonOption,
+    SettingsOption,
+    Sources,
+    TemplateOption,
+    TemplateRoiOption,
+    WorkspaceOption,
+)
 from angioflow.cli.output import print_error, print_result
+from angioflow.cli.results import exit_code
 from angioflow.cli.training_flags import DatasetFlags, TrainingFlags
 from angioflow.local.executor import Failure
 from angioflow.local.run import StudyVerdict, run_cohort
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.base import Recipe
-from angioflow.records.models import DeviceName
+from angioflow.stage.extras import require_extra
 
 
 def command(
-    cohort: Annotated[list[str], Parameter(negative=())],
+    cohort: Sources,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     recipe: Recipe | None = None,
-    template: Path | None = None,
-    template_roi: Path | None = None,
+    template: TemplateOption = None,
+    template_roi: TemplateRoiOption = None,
     dataset: DatasetFlags | None = None,
     training: TrainingFlags | None = None,
-    device: DeviceName | None = None,
+    device: DeviceOption = None,
     settings: SettingsOption = None,
     as_json: JsonOption = False,
 ) -> int:
@@ -39,13 +45,8 @@ def command(
         A folder of studies, or a CSV manifest.
     recipe
         paper selects the published methods in every stage.
-    template
-        A head CT, to find the head as the paper does.
-    template_roi
-        The head region, drawn on the template.
-    device
-        By default a GPU, if there is one.
     """
+    require_extra("annotate", "trainer")
     flags: dict[str, object] = {"recipe": recipe, "compute.device": device}
     flags |= (dataset or DatasetFlags()).dotted() | (training or TrainingFlags()).dotted()
 
@@ -61,4 +62,4 @@ def command(
         cohort, workspace, chosen, template=template, template_roi=template_roi, on_study=show
     )
     print_result(asdict(result), as_json=as_json)
-    return failures[0].error.exit_code if failures else 0
+    return exit_code(failures)

@@ -1,21 +1,26 @@
 """`angioflow segment`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
-from angioflow.cli.results import printer
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    DeviceOption,
+    JsonOption,
+    SettingsOption,
+    Sources,
+    WorkspaceOption,
+)
+from angioflow.cli.results import exit_code, printer
 from angioflow.local.executor import Failure
 from angioflow.local.segment import Segmented, segment
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.base import Recipe
-from angioflow.records.models import DeviceName
+from angioflow.stage.extras import require_extra
 
 
 def command(
-    images: Annotated[list[str], Parameter(negative=())],
+    images: Sources,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -24,7 +29,7 @@ def command(
     mirror: bool | None = None,
     overlap: float | None = None,
     precision: Literal["fastest", "float32"] | None = None,
-    device: DeviceName | None = None,
+    device: DeviceOption = None,
     settings: SettingsOption = None,
     as_json: JsonOption = False,
 ) -> int:
@@ -44,9 +49,8 @@ def command(
         The share of a tile that the next one covers.
     precision
         fastest is 16-bit where the machine has it.
-    device
-        By default a GPU, if there is one.
     """
+    require_extra("trainer")
     flags = {"mirror": mirror, "overlap": overlap, "precision": precision}
     dotted = {f"segmentation.{name}": value for name, value in flags.items()}
     chosen = load_settings(settings, {**dotted, "recipe": recipe, "compute.device": device})
@@ -57,4 +61,4 @@ def command(
         printer(as_json)(result)
 
     _, failures = segment(images, workspace, chosen, model=model, on_result=show)
-    return failures[0].error.exit_code if failures else 0
+    return exit_code(failures)

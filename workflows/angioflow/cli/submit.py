@@ -5,10 +5,14 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from angioflow.cli.options import JsonOption, SettingsOption
+from angioflow.cli.options import (
+    JsonOption,
+    SettingsOption,
+)
 from angioflow.cli.output import print_result
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
+from angioflow.stage.extras import require_extra
 
 
 def command(
@@ -30,15 +34,22 @@ def command(
 
     Parameters
     ----------
+    workflow
+        The template, without its prefix `angioflow-`.
     server
         The Argo server's URL. A token is taken from ARGO_TOKEN.
+    namespace
+        Where the chart is installed.
     upload
         For annotate-study: an id from `angioflow inbox`.
     settle_minutes
         An upload that changed more recently is left for the next run.
     min_changed
         For retrain: how many training studies must have changed.
+    follow
+        Wait for its end, and say how it went.
     """
+    require_extra("argo")
     from angioflow.argo import submit as argo
 
     # A name must not reach the workflow's parameters, which anyone on the cluster may read.

@@ -1,17 +1,20 @@
 """`angioflow trace`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from angioflow.cli.options import DEFAULT_WORKSPACE, JsonOption, SettingsOption, WorkspaceOption
-from angioflow.cli.results import printer
+from angioflow.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    SettingsOption,
+    Sources,
+    WorkspaceOption,
+)
+from angioflow.cli.results import exit_code, printer
 from angioflow.local.trace import trace
 from angioflow.pipelines.settings import load_settings
+from angioflow.stage.extras import require_extra
 
 
 def command(
-    images: Annotated[list[str], Parameter(negative=())],
+    images: Sources,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -28,6 +31,7 @@ def command(
     min_length_mm
         A faint trace shorter than this is noise (default 4).
     """
+    require_extra("tracing")
     chosen = load_settings(settings, {"tracing.min_length_mm": min_length_mm})
     _, failures = trace(images, workspace, chosen, on_result=printer(as_json))
-    return failures[0].error.exit_code if failures else 0
+    return exit_code(failures)
