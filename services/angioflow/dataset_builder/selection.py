@@ -6,12 +6,13 @@ from angioflow.dataset_builder.phases import contrast_phases
 from angioflow.dataset_builder.request import CasesRequest, DatasetSettings, Phase
 from angioflow.dataset_builder.splits import TEST
 from angioflow.records.dataset import Exclusion
+from angioflow.records.study import Annotation
 from angioflow.store.studies import StudyState
 
 
 def sort_out(
-    states: Sequence[StudyState], *, accepted_only: bool
-) -> tuple[list[StudyState], list[Exclusion]]:
+    states: Sequence[StudyState[Annotation]], *, accepted_only: bool
+) -> tuple[list[StudyState[Annotation]], list[Exclusion]]:
     usable, exclusions = [], []
     for state in states:
         if reason := _reason_to_exclude(state, accepted_only):
@@ -21,7 +22,7 @@ def sort_out(
     return usable, exclusions
 
 
-def _reason_to_exclude(state: StudyState, accepted_only: bool) -> str | None:
+def _reason_to_exclude(state: StudyState[Annotation], accepted_only: bool) -> str | None:
     annotation = state.annotation
     codes = sorted({f.code for f in annotation.findings if f.verdict == annotation.verdict})
     # The verdict covers the registration too, on which even supplied labels depend.
@@ -35,7 +36,7 @@ def _reason_to_exclude(state: StudyState, accepted_only: bool) -> str | None:
 
 
 def cases_request(
-    state: StudyState, splits: Mapping[str, str], settings: DatasetSettings
+    state: StudyState[Annotation], splits: Mapping[str, str], settings: DatasetSettings
 ) -> CasesRequest:
     import numpy as np  # Not at the top: a client that only submits runs has none.
 

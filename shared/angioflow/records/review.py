@@ -6,7 +6,11 @@ from pydantic import Field
 
 from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelVersion
+from angioflow.records.lsa import LsaResult
 from angioflow.records.study import Annotation
+
+Reviewable = Annotation | LsaResult
+"""The result of a dynamic study, or of a black-blood one."""
 
 
 class Correction(Model):
@@ -15,7 +19,7 @@ class Correction(Model):
     change: str
     """What was done, in angioflow's words; never a file name."""
     report: Artifact
-    made_on: Annotation
+    made_on: Reviewable
     """Holds the frames that the labels lie on, should a rerun come to have others."""
 
 

@@ -1,35 +1,50 @@
 """A study's current state, derived from its records and decisions."""
 
-from angioflow.records.base import Artifact, Model
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar, cast
+
+from angioflow.records.base import Artifact
 from angioflow.records.labels import LabelVersion
-from angioflow.records.review import Acceptance, Correction, Decision, Undoing
+from angioflow.records.lsa import RESULT_STAGE, LsaResult
+from angioflow.records.review import Acceptance, Correction, Decision, Reviewable, Undoing
 from angioflow.records.study import Annotation
 from angioflow.store import layout
 from angioflow.store.events import Event, EventLog
 from angioflow.store.workspace import Workspace
 
+ResultT = TypeVar("ResultT", bound=Reviewable)
+ResultT_co = TypeVar("ResultT_co", bound=Reviewable, covariant=True)
+ActionT = TypeVar("ActionT", Correction, Acceptance)
 
-class StudyState(Model):
-    annotation: Annotation
-    """The latest one that has the frame which `labels` lies on."""
+_RESULT_STAGES = {Annotation: "quality", LsaResult: RESULT_STAGE}
+
+
+@dataclass(frozen=True)
+class StudyState(Generic[ResultT_co]):
+    annotation: ResultT_co
+    """The latest result that has the frame which `labels` lies on."""
     labels: LabelVersion
-    """What to train on: the last correction, else the supplied truth, else the automatic labels."""
+    """The last correction, else a dynamic study's supplied truth, else the result's labels."""
     accepted: bool
     """A person accepted these very labels."""
     report: Artifact
     """The last correction's page, else the annotation's."""
     correction: Correction | None = None
+    """The last one, unless the annotation has measured it since."""
 
     @property
     def study(self) -> str:
         return self.annotation.ingest.study
 
-    def as_reported(self) -> "StudyState":
-        """With the annotation whose branch numbers `report` shows, whatever was rerun since."""
-        if self.correction is None:
-            return self
-        then = {"annotation": self.correction.made_on, "labels": self.correction.labels}
-        return self.model_copy(update=then)
+
+AnyState = StudyState[Reviewable]
+
+
+def as_reported(state: AnyState) -> AnyState:
+    """With the annotation whose branch numbers `report` shows, whatever was rerun since."""
+    if state.correction is None:
+        return state
+    return replace(state, annotation=state.correction.made_on, labels=state.correction.labels)
 
 
 def review_log(workspace: Workspace, study: str) -> EventLog[Decision]:
@@ -43,62 +58,97 @@ def standing(history: list[Event[Decision]]) -> list[Event[Decision]]:
     return [e for e in history if e.id not in undone and not isinstance(e.decision.action, Undoing)]
 
 
-def study_state(workspace: Workspace, study: str) -> StudyState | None:
-    """None for a study that has not been annotated."""
-    key = layout.latest_key(layout.study_subject(study), "quality")
-    annotation = workspace.read(key, Annotation)
-    if annotation is None:
-        return None
-    actions = _standing_actions(workspace, study)
-    labels, report = _uncorrected(annotation), annotation.report
-    correction = next((a for a in reversed(actions) if isinstance(a, Correction)), None)
-    if correction:
-        annotation, labels = _placed(correction, annotation)
-        report = correction.report
-    accepted = any(
-        isinstance(action, Acceptance) and _content(action.labels) == _content(labels)
-        for action in actions
-    )
-    return StudyState(
-        annotation=annotation,
-        labels=labels,
-        accepted=accepted,
-        report=report,
-        correction=correction,
-    )
+def study_state(workspace: Workspace, study: str) -> AnyState | None:
+    """Of a dynamic or a black-blood study; None for one that has no result."""
+    return _state(workspace, study, Annotation) or _state(workspace, study, LsaResult)
 
 
-def annotated_studies(workspace: Workspace) -> list[StudyState]:
-    states = (study_state(workspace, name) for name in workspace.store.children(layout.STUDIES))
-    return [state for state in states if state]
+def annotated_studies(workspace: Workspace) -> list[StudyState[Annotation]]:
+    """The dynamic studies alone."""
+    return _states(workspace, Annotation)
+
+
+def black_blood_studies(workspace: Workspace) -> list[StudyState[LsaResult]]:
+    return _states(workspace, LsaResult)
+
+
+def human_labels(
+    workspace: Workspace, study: str
+) -> tuple[LabelVersion | None, LabelVersion | None]:
+    """Those of the last standing correction, and of the last standing acceptance."""
+    events = standing(review_log(workspace, study).history())
+    corrections, acceptances = _actions(events, Correction), _actions(events, Acceptance)
+    return (
+        corrections[-1].labels if corrections else None,
+        acceptances[-1].labels if acceptances else None,
+    )
 
 
 def before_last_correction(workspace: Workspace, study: str) -> LabelVersion | None:
     """The version that the study's last correction was made from, if it has one."""
-    done = [a for a in _standing_actions(workspace, study) if isinstance(a, Correction)]
+    done = _actions(standing(review_log(workspace, study).history()), Correction)
     if len(done) > 1:
         return done[-2].labels
     return _uncorrected(done[0].made_on) if done else None
 
 
-def _standing_actions(workspace: Workspace, study: str) -> list[Correction | Acceptance | Undoing]:
-    return [event.decision.action for event in standing(review_log(workspace, study).history())]
+def _states(workspace: Workspace, kind: type[ResultT]) -> list[StudyState[ResultT]]:
+    states = (_state(workspace, name, kind) for name in workspace.store.children(layout.STUDIES))
+    return [state for state in states if state]
 
 
-def _uncorrected(annotation: Annotation) -> LabelVersion:
-    return annotation.ingest.truth or annotation.tracing.labels
+def _state(workspace: Workspace, study: str, kind: type[ResultT]) -> StudyState[ResultT] | None:
+    key = layout.latest_key(layout.study_subject(study), _RESULT_STAGES[kind])
+    result = workspace.read(key, kind)
+    if result is None:
+        return None
+    history = review_log(workspace, study).history()
+    events, correction = standing(history), None
+    if made := _corrections(events, kind):
+        correction, made_on = made[-1]
+        result, labels = _placed(correction.labels, made_on, result)
+        if _content(result.tracing.labels) == _content(labels) and _is_corrected(result):
+            correction = None
+    else:
+        # A black-blood result may have measured a correction that was undone afterwards.
+        results = [result, *(then for _, then in reversed(_corrections(history, kind)))]
+        result = next((each for each in results if not _is_corrected(each)), result)
+        labels = _uncorrected(result)
+    accepted = any(_content(a.labels) == _content(labels) for a in _actions(events, Acceptance))
+    return StudyState(result, labels, accepted, (correction or result).report, correction)
 
 
-def _placed(correction: Correction, latest: Annotation) -> tuple[Annotation, LabelVersion]:
+def _actions(events: list[Event[Decision]], kind: type[ActionT]) -> list[ActionT]:
+    return [action for event in events if isinstance(action := event.decision.action, kind)]
+
+
+def _corrections(
+    events: list[Event[Decision]], kind: type[ResultT]
+) -> list[tuple[Correction, ResultT]]:
+    """Each with the result that it was made on."""
+    return [(c, c.made_on) for c in _actions(events, Correction) if isinstance(c.made_on, kind)]
+
+
+def _is_corrected(result: Reviewable) -> bool:
+    return result.tracing.labels.kind == "corrected"
+
+
+def _uncorrected(result: Reviewable) -> LabelVersion:
+    """A black-blood study's `ingest.truth` is the file as it was supplied, on its own grid."""
+    supplied = result.ingest.truth if isinstance(result, Annotation) else None
+    return supplied or result.tracing.labels
+
+
+def _placed(labels: LabelVersion, old: ResultT, latest: ResultT) -> tuple[ResultT, LabelVersion]:
     """A rerun may have added frames, which changes their numbers, or lost the corrected one."""
-    old = correction.made_on
-    digest = old.ingest.frames[correction.labels.frame].image.sha256
+    digest = old.ingest.frames[labels.frame].image.sha256
     for index, frame in enumerate(latest.ingest.frames):
-        if frame.image.sha256 == digest and not latest.registration.poses[index].dropped:
-            return latest, correction.labels.model_copy(update={"frame": index})
+        dropped = isinstance(latest, Annotation) and latest.registration.poses[index].dropped
+        if frame.image.sha256 == digest and not dropped:
+            return latest, labels.model_copy(update={"frame": index})
     grouping = {"patient": latest.ingest.patient, "split": latest.ingest.split}
     ingest = old.ingest.model_copy(update=grouping)
-    return old.model_copy(update={"ingest": ingest}), correction.labels
+    return cast(ResultT, old.model_copy(update={"ingest": ingest})), labels
 
 
 def _content(version: LabelVersion) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from angioflow.review.take_back import Outside, require_not_outdated, take_back
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt
 from angioflow.store import layout
-from angioflow.store.studies import before_last_correction, study_state
+from angioflow.store.studies import as_reported, before_last_correction, study_state
 
 
 def import_edited(
@@ -87,7 +87,7 @@ def _correct(
 ) -> Reviewed:
     state, workspace = desk.find(study), desk.workspace
     report_progress("review")
-    files = StudyFiles(workspace, state.as_reported())
+    files = StudyFiles(workspace, as_reported(state))
     before = files.draft().in_label_set(find_label_set(str(labels)) if labels else None)
     after, change = edit(files, before)
     if not (count := after.changed_voxels(before)):
