@@ -11,8 +11,8 @@ from angioflow.stage.runner import Stage
 
 
 class EvaluationSettings(Model):
-    unit: Literal["mm", "voxels"] = "mm"
-    """Of distances, and of the tolerance."""
+    unit: Literal["mm", "voxels", "both"] = "mm"
+    """Of distances, and of the tolerance, which is in mm with `both`."""
     tolerance: PositiveFloat = 1.0
     """Surface Dice counts a surface voxel that lies this near to the other surface."""
     missed_mm: PositiveFloat | None = None
@@ -34,6 +34,10 @@ class ScoredScan(Model):
     """In HU; it gives the scan's phase."""
     predictions: dict[str, Artifact]
     """By model name; every scan has the same models."""
+    true_measures: dict[str, float] = Field(default_factory=dict)
+    """Such as `stems` or `length_mm`, taken from the truth."""
+    measures: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """The same from each model's prediction. One that is undefined is left out."""
 
 
 class EvaluationRequest(Model):
@@ -41,6 +45,12 @@ class EvaluationRequest(Model):
     prediction_labels: dict[str, LabelSet] = Field(default_factory=dict)
     """By model name; a model that is not named labels arteries 1 and veins 2."""
     settings: EvaluationSettings = Field(default_factory=EvaluationSettings)
+    whole_truth: bool = False
+    """No true vessel lies outside a truth's box, so what is predicted there is false."""
+    notes: list[str] = Field(default_factory=list)
+    """For the top of the report."""
+    undertrained: list[str] = Field(default_factory=list)
+    """Models that did not get their full schedule. No other is said to beat them."""
 
 
 EVALUATOR = Stage(
