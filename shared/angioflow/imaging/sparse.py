@@ -4,6 +4,7 @@ Vessels fill about a hundredth of a scan, so filters run on them alone, not on t
 """
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -61,6 +62,17 @@ class VoxelSet:
         own = np.broadcast_to(np.arange(len(self), dtype=np.int32), (3, len(self)))
         present = self.neighbours[:, 1] != own
         return np.stack([own[present], self.neighbours[:, 1][present]])
+
+    def touching_pairs(self) -> Array:
+        """(2, n): each pair that shares a face, an edge or a corner, once."""
+        _, rows, columns = self.box[1]
+        flat, pairs = self.in_box, []
+        for z, y, x in list(product((-1, 0, 1), repeat=3))[14:]:
+            wanted = flat + (z * rows + y) * columns + x
+            found = np.searchsorted(flat, wanted).clip(max=len(flat) - 1)
+            hits = np.flatnonzero(flat[found] == wanted)
+            pairs.append([hits, found[hits]])
+        return np.concatenate(pairs, axis=1)
 
     def places_of(self, other: "VoxelSet") -> Array:
         """Where the voxels of a subset stand in this set."""

@@ -3,8 +3,6 @@
 A forest is an array `parent`, with -1 at roots, in which a parent comes before its children.
 """
 
-from itertools import product
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
@@ -24,18 +22,11 @@ _SMOOTHING_PASSES = 10
 
 def spanning_links(line: VoxelSet, depth_mm: Floats) -> tuple[Array, Array]:
     """Pairs of touching voxels, less the thinnest pair of each loop."""
-    _, rows, columns = line.box[1]
-    flat, pairs = line.in_box, []
-    for z, y, x in list(product((-1, 0, 1), repeat=3))[14:]:
-        wanted = flat + (z * rows + y) * columns + x
-        found = np.searchsorted(flat, wanted).clip(max=len(flat) - 1)
-        hits = np.flatnonzero(flat[found] == wanted)
-        pairs.append([hits, found[hits]])
-    a, b = np.concatenate(pairs, axis=1)
+    a, b = line.touching_pairs()
     steps = np.abs(line.indices_zyx[a] - line.indices_zyx[b]).sum(axis=1)
     rank = np.empty(len(a))
     rank[np.lexsort((steps, -np.minimum(depth_mm[a], depth_mm[b])))] = np.arange(1, len(a) + 1)
-    tree = minimum_spanning_tree(sparse.csr_matrix((rank, (a, b)), (len(flat),) * 2)).tocoo()
+    tree = minimum_spanning_tree(sparse.csr_matrix((rank, (a, b)), (len(line),) * 2)).tocoo()
     return tree.row, tree.col
 
 
