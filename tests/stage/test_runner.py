@@ -83,7 +83,8 @@ def test_decisions_keep_their_order_and_a_fork_is_reported(workspace):
     decisions = [request_for(workspace, "a", str(number)) for number in range(5)]
     last = [log.append(decision, author="me") for decision in decisions][-1]
     assert [event.decision for event in log.history()] == decisions
-    workspace.write("subject/events/topic/rival.json", last.model_copy(update={"id": "rival"}))
+    rival = last.model_copy(update={"id": "rival"})
+    workspace.write("subject/events/topic/000005-rival.json", rival)
     with pytest.raises(BadInputError, match="made at the same time"):
         log.history()
 

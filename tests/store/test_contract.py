@@ -1,5 +1,6 @@
 """What every store promises, on a folder and on a real MinIO server with a private CA."""
 
+import hashlib
 import io
 import random
 import secrets
@@ -82,7 +83,7 @@ def test_a_large_file_streams_both_ways(store):
             file.write(random.Random(file.tell()).randbytes(1024) * 1024)
     tracemalloc.start()
     artifact = workspace.keep("a/big.npy")
-    path = store.download("a/big.npy")
+    path = store.download("a/big.npy", artifact.sha256)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.7 * size
@@ -92,12 +93,35 @@ def test_a_large_file_streams_both_ways(store):
 
 
 def test_downloads_at_once_are_whole_and_never_stale(store):
+    def download(data):
+        return store.download("file", hashlib.sha256(data).hexdigest())
+
     for data in (b"a" * 2_000_000, b"b" * 2_000_000):
+        assert download(data) is None
         open_store(store.locate("")).write("file", data)
         with ThreadPoolExecutor(4) as pool:
-            assert set(pool.map(lambda _: store.download("file").read_bytes(), range(4))) == {data}
+            assert set(pool.map(lambda d: download(d).read_bytes(), [data] * 4)) == {data}
+    store.local_path("being written").write_bytes(b"x")
     store.release()
-    assert store.download("file").read_bytes() == data
+    assert download(data).read_bytes() == data
+    assert store.upload("being written") == store.sha256("being written")
+
+
+def test_of_many_writers_one_creates(store):
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map(lambda number: store.create("a/b", b"%d" % number), range(8)))
+    assert won.count(True) == 1
+    assert store.read("a/b") == b"%d" % won.index(True)
+    assert [item.key for item in store.listing("")] == ["a/b"]
+
+
+def test_a_copy_replaces_and_outlives_its_source(store):
+    for key in ("a/1", "b/1", "b/2", "bc"):
+        store.write(key, key.encode())
+    store.copy("a/1", "b/1")
+    store.delete_each(["a/1", "b/2", "never"])
+    assert store.read("b/1") == b"a/1"
+    assert [(item.key, item.size_bytes) for item in store.listing("b")] == [("b/1", 3), ("bc", 2)]
 
 
 def test_a_changed_file_is_not_fetched(store):
@@ -112,9 +136,9 @@ def test_a_changed_file_is_not_fetched(store):
 def test_s3_checks_an_objects_digest(s3):
     name = s3.locate("a.gz").removeprefix("s3://bucket/")
     connect().put_object("bucket", name, io.BytesIO(b"rot"), 3, metadata={"sha256": "0" * 64})
-    for get in (s3.read, s3.download):
-        with pytest.raises(PassingFaultError, match="not what was stored"):
-            get("a.gz")
+    with pytest.raises(PassingFaultError, match="not what was stored"):
+        s3.read("a.gz")
+    assert s3.download("a.gz", "0" * 64) is None
     assert not s3.local_path("a.gz").exists()
 
 

@@ -2,6 +2,10 @@
 
 from os import PathLike
 
+DAMAGED = "damaged_store"
+CONFLICT = "conflict"
+"""The codes of faults that a second try mends: it makes the file again, or sees who was first."""
+
 
 class AngioflowError(Exception):
     """An error with a message for the user.

@@ -4,7 +4,7 @@ import hashlib
 import json
 import pkgutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -69,9 +69,13 @@ def _by_content(value: Any) -> Any:
     return [_by_content(item) for item in value] if isinstance(value, list) else value
 
 
+def _content(model: BaseModel) -> Any:
+    return _by_content(model.model_dump(mode="json"))
+
+
 def fingerprint(stage: Stage[RequestT, Any], request: RequestT) -> str:
     """Covers the inputs' digests (not their keys), the settings and the stage's version."""
-    content = [stage.name, stage.version, _by_content(request.model_dump(mode="json"))]
+    content = [stage.name, stage.version, _content(request)]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -93,31 +97,63 @@ def run_stage(
     workspace: Workspace, stage: Stage[RequestT, RecordT], subject: str, request: RequestT
 ) -> Done[RecordT]:
     """`subject` is the prefix that the results go under, such as `studies/<id>`."""
-    key = layout.record_key(subject, stage.name, fingerprint(stage, request))
+    name = fingerprint(stage, request)
+    key, latest = (
+        layout.record_key(subject, stage.name, name),
+        layout.latest_key(subject, stage.name),
+    )
     try:
-        with explained(stage.extra):
-            record = workspace.read(key, stage.record_type)
-            if record is not None and all(map(workspace.holds, artifacts_in(record))):
-                done = Done(record, key, skipped=True)
-            else:
-                done = Done(_attempt(workspace, stage, subject, request, key), key, skipped=False)
-            workspace.write(layout.latest_key(subject, stage.name), done.record)
+        with explained(stage.extra), workspace.store.turn(name):
+            record, faulty = _stored(workspace, stage, key)
+            skipped = record is not None and not faulty
+            if record is None or faulty:
+                attempt = Attempt(workspace, layout.attempt_prefix(subject, stage.name))
+                record = _carried_out(stage, request, attempt, key, record, faulty)
+            if not skipped or workspace.read_if_sound(latest, stage.record_type) != record:
+                workspace.write(latest, record)
     except PassingFaultError as error:
         # A write to a full disk names no file.
         error.source = error.source or workspace.store.locate(f"{subject}/{stage.name}")
         raise
-    return done
+    return Done(record, key, skipped)
 
 
-def _attempt(
-    workspace: Workspace, stage: Stage[RequestT, RecordT], subject: str, request: RequestT, key: str
+def _stored(
+    workspace: Workspace, stage: Stage[Any, RecordT], key: str
+) -> tuple[RecordT | None, list[Artifact]]:
+    """An earlier run's record, and those of its files that are missing or damaged."""
+    if (record := workspace.read_if_sound(key, stage.record_type)) is None:
+        return None, []
+    faulty, newer = workspace.damage.among(artifacts_in(record), key)
+    if newer and not faulty:
+        # As after a copy of the workspace. Now the record is the newer, and no rerun reads them.
+        workspace.write(key, record)
+    return record, faulty
+
+
+def _carried_out(
+    stage: Stage[RequestT, RecordT],
+    request: RequestT,
+    attempt: Attempt,
+    key: str,
+    earlier: RecordT | None,
+    faulty: list[Artifact],
 ) -> RecordT:
     report_progress(stage.name)
-    attempt = Attempt(workspace, layout.attempt_prefix(subject, stage.name))
+    workspace = attempt.workspace
     try:
         record: RecordT = pkgutil.resolve_name(stage.entry)(request, attempt)
-        workspace.write(key, record)
+        left = workspace.damage.mend(faulty, made := list(artifacts_in(record)))
+        if unmade := next((artifact for artifact in left if artifact in made), None):
+            raise workspace.lost(unmade)
     except BaseException:
-        workspace.store.delete(attempt.prefix)
+        with suppress(OSError, PassingFaultError):
+            workspace.store.delete(attempt.prefix)
         raise
+    if earlier is not None and not left and _content(earlier) == _content(record):
+        workspace.write(key, earlier)
+        workspace.store.delete(attempt.prefix)
+        return earlier
+    # If this seems to fail, the files stay: the record may have arrived, and be in use already.
+    workspace.write(key, record)
     return record

@@ -2,17 +2,13 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+
+from angioflow.store.base import ItemT, ResultT, ahead
 
 # Each thread holds a whole frame, so memory bounds the count before cores do.
 MAX_FRAME_THREADS = 4
-
-ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
 
 
 def usable_cores() -> int:
@@ -25,13 +21,5 @@ def usable_cores() -> int:
 
 
 def in_threads(work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
-    """Like `map`, in order, and never far ahead of the consumer. `work` should release the GIL."""
-    threads = min(usable_cores(), MAX_FRAME_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[ResultT]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    """Like `map`, a few items ahead of the consumer. `work` should release the GIL."""
+    return ahead(work, items, min(usable_cores(), MAX_FRAME_THREADS))

@@ -1,9 +1,17 @@
 """The one interface that a workspace's storage offers."""
 
 import hashlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
 
 
 def sha256_of(path: Path) -> str:
@@ -11,8 +19,40 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def inside(key: str) -> str:
+    if key.startswith("/") or ".." in key.split("/"):
+        raise ValueError(f"The key {key!r} leads outside the workspace.")
+    return key
+
+
+def ahead(
+    work: Callable[[ItemT], ResultT], items: Iterable[ItemT], threads: int
+) -> Iterator[ResultT]:
+    """Like `map`, in order, and never far ahead of the consumer."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[ResultT]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    key: str
+    size_bytes: int
+    etag: str
+    """Changes when the content does."""
+    modified: datetime
+
+
 class Store(Protocol):
     """Keys are `/`-separated paths made by angioflow, never from users' text."""
+
+    cheap_bytes: int
+    """An object up to this size costs so little to read that its digest is always checked."""
 
     def read(self, key: str) -> bytes | None:
         """The object, or None if there is none."""
@@ -20,29 +60,50 @@ class Store(Protocol):
     def write(self, key: str, data: bytes) -> None:
         """Replace the object; readers see the old one or the new one, never a part."""
 
+    def create(self, key: str, data: bytes) -> bool:
+        """Write the object unless there is one. Of two writers, one alone is told True."""
+
+    def copy(self, key: str, target: str) -> None:
+        """Replace `target` as `write` does, with no bytes passing through this machine."""
+
     def size_bytes(self, key: str) -> int | None:
         """The object's size, or None if there is none."""
+
+    def sha256(self, key: str) -> str | None:
+        """Of the object as it is now, or None if there is none."""
 
     def children(self, prefix: str) -> list[str]:
         """The sorted names one level below a prefix."""
 
     def walk(self, prefix: str) -> Iterator[str]:
-        """Every key below a prefix."""
+        """Every key below a prefix, but for hidden files."""
+
+    def listing(self, start: str) -> Iterator[Listed]:
+        """Every object whose key starts with this text, a folder's one after another."""
 
     def delete(self, prefix: str) -> None:
         """Remove one object, or all below a prefix."""
 
+    def delete_each(self, keys: Iterable[str]) -> None:
+        """Remove exactly these objects, in few requests."""
+
     def local_path(self, key: str) -> Path:
         """Where on this machine a large object is written before `upload`."""
 
-    def upload(self, key: str) -> None:
-        """Make the file at `local_path(key)` a durable object. The file may then be gone."""
+    def upload(self, key: str) -> str:
+        """Make the file at `local_path(key)`, which may then be gone, durable. Gives its digest."""
 
-    def download(self, key: str) -> Path:
-        """A file on this machine with the object's content, for reading only."""
+    def download(self, key: str, sha256: str) -> Path | None:
+        """A file on this machine, for reading only; None if the object is not this content."""
 
     def release(self) -> None:
         """Free the space of downloaded copies; their paths are void afterwards."""
+
+    def turn(self, name: str) -> AbstractContextManager[None]:
+        """Wait for others at the same work, where the store can. No result may depend on it."""
+
+    def each(self, work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
+        """Like `map`, for small requests: several at once where that is faster."""
 
     def locate(self, key: str) -> str:
         """The object's address, as shown to users."""

@@ -1,5 +1,6 @@
 """The keys of a workspace; docs/workspace.md draws the same layout."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 
@@ -8,8 +9,18 @@ RUNS = "runs"
 UPLOADS = "uploads"
 BATCHES = "batches"
 TRIES = "tries"
+DAMAGED = "damaged"
+EVENTS = "events"
 COHORT = "cohort"
 """The subject of stages that work on many studies at once."""
+LATEST = "latest.json"
+
+_ATTEMPT = re.compile(r".*?/\d{8}T\d{6}-[0-9a-f]+(?=/)")
+# No stage's rerun would write these again, or later commands work from them alone.
+_WITH_SPARE = re.compile(
+    r"identity\.json|(models|datasets)/[^/]+/[^/]+\.json"
+    r"|studies/[^/]+/(ingest|case_import|quality|lsa_measurement)/latest\.json"
+)
 
 
 def new_id() -> str:
@@ -26,15 +37,30 @@ def record_key(subject: str, stage: str, fingerprint: str) -> str:
 
 
 def latest_key(subject: str, stage: str) -> str:
-    return f"{subject}/{stage}/latest.json"
+    return f"{subject}/{stage}/{LATEST}"
 
 
 def attempt_prefix(subject: str, stage: str) -> str:
     return f"{subject}/{stage}/{new_id()}"
 
 
+def attempt_of(key: str) -> str | None:
+    """The prefix of the attempt that wrote a file."""
+    return found[0] if (found := _ATTEMPT.match(key)) else None
+
+
+def study_of(key: str) -> str | None:
+    top, _, rest = key.partition("/")
+    return rest.partition("/")[0] if top == STUDIES else None
+
+
+def spare_key(key: str) -> str | None:
+    """Where a record's second copy lies, if it has one."""
+    return f"{key.removesuffix('.json')}.spare" if _WITH_SPARE.fullmatch(key) else None
+
+
 def events_prefix(subject: str, topic: str) -> str:
-    return f"{subject}/events/{topic}"
+    return f"{subject}/{EVENTS}/{topic}"
 
 
 def template_key(sha256: str) -> str:

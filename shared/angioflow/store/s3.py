@@ -3,40 +3,32 @@
 import hashlib
 import io
 import os
-import secrets
-import shutil
-import tempfile
-import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import urllib3
 from minio import Minio
+from minio.commonconfig import CopySource
 from minio.deleteobjects import DeleteObject
 from minio.error import MinioException, S3Error
 
-from angioflow.records.errors import BadInputError, PassingFaultError
-from angioflow.store.base import sha256_of
-from angioflow.store.folder import FolderStore
+from angioflow.records.errors import DAMAGED, BadInputError, PassingFaultError
+from angioflow.store.base import ItemT, ResultT, ahead, inside, sha256_of
+from angioflow.store.base import Listed as Listed
+from angioflow.store.folder import FolderStore, draft_of
+from angioflow.store.scratch import scratch_folder
 
 _PART_BYTES = 16 << 20
 _CHUNK_BYTES = 1 << 20
 _CONNECTIONS = 32
+_REQUESTS_AT_ONCE = 8
 # An ETag is no digest of an object that came in parts, so each object carries its own.
 _DIGEST = "x-amz-meta-sha256"
-
-
-@dataclass(frozen=True, slots=True)
-class Listed:
-    key: str
-    size_bytes: int
-    etag: str
-    modified: datetime
+_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
 def connect() -> Minio:
@@ -65,23 +57,58 @@ def connect() -> Minio:
 
 
 class S3Store:
+    # The service guards its own disks, and a changed object shows in the listing.
+    cheap_bytes = 0
+
     def __init__(self, location: str) -> None:
         self._bucket, _, prefix = location.removeprefix("s3://").partition("/")
         self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
         self._client = connect()
-        self._scratch = FolderStore(Path(tempfile.mkdtemp(prefix="angioflow-")))
-        self._etags: dict[str, str] = {}
-        weakref.finalize(self, _remove, self._scratch.root, os.getpid())
+        self._downloaded: dict[str, str] = {}
+
+    @cached_property
+    def _scratch(self) -> FolderStore:
+        return FolderStore(scratch_folder(self))
 
     def read(self, key: str) -> bytes | None:
         content = io.BytesIO()
-        return content.getvalue() if self._get(key, content) else None
+        return content.getvalue() if self._get(key, content.write) else None
 
     def write(self, key: str, data: bytes) -> None:
         self._put(key, io.BytesIO(data), len(data), hashlib.sha256(data).hexdigest())
 
+    def create(self, key: str, data: bytes) -> bool:
+        headers = {"If-None-Match": "*", _DIGEST: hashlib.sha256(data).hexdigest()}
+        with self._reaching(key):
+            try:
+                # The public method would turn the condition into metadata.
+                self._client._put_object(self._bucket, self._name(key), data, {**headers})
+            except S3Error as error:
+                if error.code in _TAKEN:
+                    return False
+                if error.code != "NotImplemented":
+                    raise
+                if self.size_bytes(key) is not None:
+                    return False
+                self.write(key, data)
+        return True
+
+    def copy(self, key: str, target: str) -> None:
+        with self._reaching(key):
+            source = CopySource(self._bucket, self._name(key))
+            self._client.copy_object(self._bucket, self._name(target), source)
+
     def size_bytes(self, key: str) -> int | None:
-        return self._stat(key)[0]
+        with self._reaching(key):
+            try:
+                return self._client.stat_object(self._bucket, self._name(key)).size
+            except S3Error as error:
+                if error.code != "NoSuchKey":
+                    raise
+                return None
+
+    def sha256(self, key: str) -> str | None:
+        return self._get(key, len, checked=False)
 
     def children(self, prefix: str) -> list[str]:
         below = self._below(prefix)
@@ -95,7 +122,6 @@ class S3Store:
         return (key for key in keys if not key.rpartition("/")[2].startswith("."))
 
     def listing(self, start: str) -> Iterator[Listed]:
-        """Every object whose key starts with this text, fetched a page at a time."""
         with self._reaching(""):
             for item in self._client.list_objects(self._bucket, self._name(start), recursive=True):
                 if not item.is_dir and item.last_modified:
@@ -105,65 +131,73 @@ class S3Store:
     def delete(self, prefix: str) -> None:
         with self._reaching(prefix):
             below = self._client.list_objects(self._bucket, self._below(prefix), recursive=True)
-            names = chain((str(item.object_name) for item in below), [self._name(prefix)])
-            doomed = (DeleteObject(name) for name in names if name)
-            for refusal in self._client.remove_objects(self._bucket, doomed):
-                if refusal.code != "NoSuchKey":
-                    raise self._fault(prefix, f"The S3 server refused to delete ({refusal.code}).")
-        self._scratch.delete(prefix)
+            self._remove(chain((str(item.object_name) for item in below), [self._name(prefix)]))
+        if "_scratch" in vars(self):
+            self._scratch.delete(prefix)
+
+    def delete_each(self, keys: Iterable[str]) -> None:
+        with self._reaching(""):
+            self._remove(map(self._name, keys))
 
     def local_path(self, key: str) -> Path:
-        self._etags.pop(key, None)
+        self._downloaded.pop(key, None)
         return self._scratch.local_path(key)
 
-    def upload(self, key: str) -> None:
-        path = self.local_path(key)
+    def upload(self, key: str) -> str:
+        sha256 = sha256_of(path := self.local_path(key))
         with path.open("rb") as file:
-            self._put(key, file, path.stat().st_size, sha256_of(path))
+            self._put(key, file, path.stat().st_size, sha256)
         path.unlink()
+        return sha256
 
-    def download(self, key: str) -> Path:
-        path, etag = self._scratch.local_path(key), self._stat(key)[1]
-        if not (etag and self._etags.get(key) == etag and path.exists()):
-            self.copy_to(key, path)
-            self._etags[key] = etag or ""
+    def download(self, key: str, sha256: str) -> Path | None:
+        path = self._scratch.local_path(key)
+        if self._downloaded.get(key) != sha256 or not path.exists():
+            with draft_of(path) as draft:
+                with draft.open("wb") as file:
+                    if self._get(key, file.write, checked=False) != sha256:
+                        return None
+                draft.replace(path)
+            self._downloaded[key] = sha256
         return path
 
     def copy_to(self, key: str, path: Path) -> None:
-        """The file appears whole or not at all, even while another thread fetches it too."""
-        partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            with partial.open("wb") as file:
-                if not self._get(key, file):
-                    raise self._fault(key, "The object is gone.", "damaged_store")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        """For a user's object, whose digest no record knows."""
+        with path.open("wb") as file:
+            if not self._get(key, file.write):
+                raise self._fault(key, "The object is gone.", DAMAGED)
 
     def release(self) -> None:
-        self._scratch.delete("")
+        # Not the whole folder: a stage may be writing there.
+        if self._downloaded:
+            self._scratch.delete_each(self._downloaded)
+            self._downloaded.clear()
+
+    def turn(self, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def each(self, work: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
+        return ahead(work, items, _REQUESTS_AT_ONCE)
 
     def locate(self, key: str) -> str:
         return f"s3://{self._bucket}/{self._name(key)}".rstrip("/")
 
     def _name(self, key: str) -> str:
-        self._scratch.locate(key)  # Refuses a key that leads outside.
-        return self._prefix + key
+        return self._prefix + inside(key)
 
     def _below(self, prefix: str) -> str:
         return self._name(f"{prefix.rstrip('/')}/" if prefix else "")
 
-    def _stat(self, key: str) -> tuple[int | None, str | None]:
-        with self._reaching(key):
-            try:
-                found = self._client.stat_object(self._bucket, self._name(key))
-            except S3Error as error:
-                if error.code != "NoSuchKey":
-                    raise
-                return None, None
-        return found.size, found.etag
+    def _remove(self, names: Iterable[str]) -> None:
+        doomed = (DeleteObject(name) for name in names if name)
+        for refusal in self._client.remove_objects(self._bucket, doomed):
+            if refusal.code != "NoSuchKey":
+                raise self._fault("", f"The S3 server refused to delete ({refusal.code}).")
 
-    def _get(self, key: str, target: io.BufferedIOBase) -> bool:
+    def _get(
+        self, key: str, take: Callable[[bytes], object], *, checked: bool = True
+    ) -> str | None:
+        """The digest of what came, or None if there is no such object."""
         digest = hashlib.sha256()
         with self._reaching(key):
             try:
@@ -171,18 +205,18 @@ class S3Store:
             except S3Error as error:
                 if error.code != "NoSuchKey":
                     raise
-                return False
+                return None
             try:
                 for chunk in response.stream(_CHUNK_BYTES, decode_content=False):
                     digest.update(chunk)
-                    target.write(chunk)
+                    take(chunk)
             finally:
                 response.close()
                 response.release_conn()
-        if response.headers.get(_DIGEST, digest.hexdigest()) != digest.hexdigest():
+        if checked and response.headers.get(_DIGEST, digest.hexdigest()) != digest.hexdigest():
             cause = "The object is not what was stored. Restore it, or delete it and run again."
-            raise self._fault(key, cause, "damaged_store")
-        return True
+            raise self._fault(key, cause, DAMAGED)
+        return digest.hexdigest()
 
     def _put(self, key: str, data: io.BytesIO | io.BufferedReader, size: int, sha256: str) -> None:
         with self._reaching(key):
@@ -215,9 +249,3 @@ class S3Store:
 
     def _fault(self, key: str, cause: str, code: str = "store") -> PassingFaultError:
         return PassingFaultError(cause, source=self.locate(key), code=code)
-
-
-def _remove(folder: Path, owner: int) -> None:
-    # A forked worker that exits must not take its parent's files along.
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)

@@ -1,16 +1,20 @@
 """A workspace: typed records and checked files on top of a store."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from angioflow.records.base import Artifact
-from angioflow.records.errors import BadInputError, PassingFaultError
+from angioflow.records.errors import DAMAGED, BadInputError, PassingFaultError
+from angioflow.store import layout
 from angioflow.store.base import Store
 from angioflow.store.base import sha256_of as sha256_of
+from angioflow.store.damage import Damage
 from angioflow.store.locations import open_store
+from angioflow.store.seal import sealed, unsealed
 
 FORMAT_VERSION = 1
 MARKER_KEY = "workspace.json"
@@ -19,66 +23,120 @@ RecordT = TypeVar("RecordT", bound=BaseModel)
 
 
 class Marker(BaseModel):
-    format: int
+    """Every release must be able to read it, so it has no seal and may gain fields."""
+
+    format: PositiveInt
 
 
 class Workspace:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, *, read_only: bool = False) -> None:
+        self.store, self.damage = store, Damage(store)
+        self._read_only = read_only
 
     @classmethod
     def open(cls, location: str | PathLike[str], *, create: bool = True) -> "Workspace":
         """`location` is a folder, or s3://bucket/prefix."""
         workspace = cls(open_store(location))
-        marker = workspace.read(MARKER_KEY, Marker)
-        if marker is None and not create:
-            raise BadInputError("This is not an angioflow workspace.", source=location)
-        if marker is None:
-            workspace.write(MARKER_KEY, Marker(format=FORMAT_VERSION))
-        elif marker.format > FORMAT_VERSION:
+        if not workspace.is_marked():
+            if not create:
+                raise BadInputError("This is not an angioflow workspace.", source=location)
+            marker = Marker(format=FORMAT_VERSION).model_dump_json()
+            workspace.store.write(MARKER_KEY, marker.encode())
+        return workspace
+
+    def is_marked(self) -> bool:
+        """Whether there is a workspace here. One of a newer format is refused."""
+        marker = self.read(MARKER_KEY, Marker)
+        if marker and marker.format > FORMAT_VERSION:
             raise BadInputError(
                 f"The workspace has format {marker.format}, and this angioflow reads up to "
                 f"{FORMAT_VERSION}. Upgrade angioflow.",
-                source=location,
+                source=self.store.locate(""),
+                code="format",
             )
-        return workspace
+        return marker is not None
 
     def read(self, key: str, record_type: type[RecordT]) -> RecordT | None:
-        data = self.store.read(key)
-        try:
-            return None if data is None else record_type.model_validate_json(data)
-        except ValidationError as error:
-            raise self._damaged(key) from error
+        """None if there is none. A record that has a spare is mended from it."""
+        record, damaged = self._parse(key, record_type)
+        if record is None and (spare := layout.spare_key(key)):
+            record, _ = self._parse(spare, record_type)
+            if record is not None:
+                self.restore(key, spare)
+        if record is None and damaged:
+            cause = "This record is damaged. Restore it, or delete it and run again."
+            raise PassingFaultError(cause, source=self.store.locate(key), code=DAMAGED)
+        return record
+
+    def read_if_sound(self, key: str, record_type: type[RecordT]) -> RecordT | None:
+        """For a record that can be made again."""
+        return self._parse(key, record_type)[0]
 
     def write(self, key: str, record: BaseModel) -> None:
-        self.store.write(key, record.model_dump_json(indent=1).encode())
+        data = _as_bytes(record)
+        for each in filter(None, (layout.spare_key(key), key)):
+            self.store.write(each, data)
+
+    def create(self, key: str, record: RecordT) -> RecordT:
+        """Write it unless another writer was first. Gives the record that stands."""
+        data = _as_bytes(record)
+        if self.store.create(key, data):
+            if spare := layout.spare_key(key):
+                self.store.write(spare, data)
+            return record
+        if (first := self.read(key, type(record))) is None:
+            cause = "Another command is writing this record. Run again."
+            raise PassingFaultError(cause, source=self.store.locate(key), code="store")
+        return first
+
+    def restore(self, key: str, twin: str) -> None:
+        """From its second copy. Who may only read goes on with that copy."""
+        with suppress(OSError, PassingFaultError):
+            if not self._read_only and (data := self.store.read(twin)):
+                self.store.write(key, data)
 
     def keep(self, key: str) -> Artifact:
         """Store the file that was written at `store.local_path(key)`."""
-        path = self.store.local_path(key)
-        artifact = Artifact(key=key, sha256=sha256_of(path), size_bytes=path.stat().st_size)
-        self.store.upload(key)
-        return artifact
+        size_bytes = self.store.local_path(key).stat().st_size
+        return Artifact(key=key, sha256=self.store.upload(key), size_bytes=size_bytes)
 
     def holds(self, artifact: Artifact) -> bool:
         return self.store.size_bytes(artifact.key) == artifact.size_bytes
 
     def fetch(self, artifact: Artifact) -> Path:
         """A file with the artifact's content, for reading only."""
-        if not self.holds(artifact):
-            raise self._damaged(artifact.key)
-        path = self.store.download(artifact.key)
-        # gzip has a checksum of its own, which reading verifies at no cost.
-        if path.suffix != ".gz" and sha256_of(path) != artifact.sha256:
-            raise self._damaged(artifact.key)
+        if (path := self.store.download(artifact.key, artifact.sha256)) is None:
+            raise self.lost(artifact)
         return path
+
+    def lost(self, artifact: Artifact) -> PassingFaultError:
+        """Note the file, so that its stage makes it again."""
+        self.damage.note(artifact.key)
+        top, _, rest = artifact.key.partition("/")
+        if top == "models":
+            fix = f"Restore it, or delete models/{rest.partition('/')[0]} to train or import again."
+        elif "/review/" in artifact.key:
+            fix = "Restore it, or undo the correction."
+        else:
+            fix = "Run the command that made it, and it is made again."
+        cause = f"A stored file is missing or damaged. {fix}"
+        return PassingFaultError(cause, source=self.locate(artifact), code=DAMAGED)
 
     def locate(self, artifact: Artifact) -> str:
         return self.store.locate(artifact.key)
 
-    def _damaged(self, key: str) -> PassingFaultError:
-        return PassingFaultError(
-            "A stored file is missing or damaged. Restore it, or delete it and run again.",
-            source=self.store.locate(key),
-            code="damaged_store",
-        )
+    def _parse(self, key: str, record_type: type[RecordT]) -> tuple[RecordT | None, bool]:
+        """The record, and whether there is a damaged one instead."""
+        try:
+            data = self.store.read(key)
+            return None if data is None else record_type.model_validate_json(unsealed(data)), False
+        except ValidationError:
+            return None, True
+        except PassingFaultError as error:
+            if error.code != DAMAGED:
+                raise
+            return None, True
+
+
+def _as_bytes(record: BaseModel) -> bytes:
+    return sealed(record.model_dump_json(indent=1).encode())

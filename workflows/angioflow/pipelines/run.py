@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +11,10 @@ from pydantic import BaseModel
 from angioflow.ingest.request import StudySource
 from angioflow.pipelines.settings import Settings
 from angioflow.records.base import Model
-from angioflow.records.errors import AngioflowError, BadInputError
+from angioflow.records.errors import AngioflowError, BadInputError, PassingFaultError
 from angioflow.records.runs import Outcome as Outcome
 from angioflow.registration.request import Template
-from angioflow.stage.runner import RecordT, Stage, run_stage
+from angioflow.stage.runner import RecordT, Stage, explained, run_stage
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
 
@@ -90,11 +91,14 @@ def _carry_out(
             cause=error.cause,
             passing=not isinstance(error, BadInputError),
         )
-        run.workspace.write(key, failure)
+        # A full disk or a lost server must not hide the error that names it.
+        with suppress(OSError, PassingFaultError) if failure.passing else nullcontext():
+            run.workspace.write(key, failure)
         raise
     outcome = Outcome(
         status="skipped" if done.skipped else "done",
         seconds=time.monotonic() - start_s,
         record_key=done.key,
     )
-    run.workspace.write(key, outcome)
+    with explained():
+        run.workspace.write(key, outcome)

@@ -147,7 +147,8 @@ class _Listing:
         try:
             if self.pieces[manifest].size_bytes > MAX_TABLE_BYTES:
                 raise BadInputError(f"The table is past the limit of {MAX_TABLE_BYTES >> 20} MB.")
-            rows = read_manifest(self._store.download(manifest))
+            self._store.copy_to(manifest, path := self._store.local_path(manifest))
+            rows = read_manifest(path)
         except BadInputError as error:
             yield self.upload(manifest, [manifest], fault=error.cause)
             return
