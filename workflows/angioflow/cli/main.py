@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from cyclopts import App
 
+from angioflow.cli.start_up import tune_process
+
 COMMANDS = {
     "annotate": "Label the arteries (1) and veins (2) of dynamic CTA studies.",
     "trace": "Trace and measure the vessels of a bone-free angiogram.",
@@ -34,6 +36,8 @@ app.command("angioflow.cli.pod:command", name="pod", help="Run a workflow's step
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, or with 75 for a fault that may pass."""
+    if arguments is None:
+        tune_process()
     command, bound, _ = app.parse_args(arguments, print_error=True, exit_on_error=True)
     if command in (app.help_print, app.version_print):
         command(*bound.args, **bound.kwargs)
