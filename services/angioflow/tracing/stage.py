@@ -22,8 +22,7 @@ from angioflow.tracing.normalisation import without_background
 from angioflow.tracing.request import AngiogramRequest, TracedAngiogram, TracingRequest
 from angioflow.tracing.segment import segment_vessels
 from angioflow.vessels.graph import Forest, forests_of
-from angioflow.vessels.morphometry import write_morphometry
-from angioflow.vessels.swc import write_swc
+from angioflow.vessels.tree_files import keep_trees
 
 
 def trace_study(request: TracingRequest, attempt: Attempt) -> TracingRecord:
@@ -105,18 +104,17 @@ def _measured(
     values = {structure.name: structure.value for structure in version.label_set.structures}
     trees = {}
     for name, forest in forests.items():
-        write_swc(attempt.path(f"{name}.swc"), forest)
         count = float(np.count_nonzero(labels.voxels == values[name]))
         trees[name] = TreeSummary(
             volume_ml=round(count * labels.grid.voxel_mm3 / 1000, 3),
             length_mm=round(forest.length_mm, 1),
             branches=len(forest.branches),
         )
-    write_morphometry(attempt.path("morphometry.csv"), forests)
+    swc, morphometry = keep_trees(attempt, forests, version.label_set)
     return TracingRecord(
         labels=version,
-        swc={name: attempt.keep(f"{name}.swc") for name in forests},
-        morphometry=attempt.keep("morphometry.csv"),
+        swc=swc,
+        morphometry=morphometry,
         trees=trees,
         unsure_vessel_share=round(unsure_share, 4),
     )
