@@ -57,6 +57,9 @@ def resample_runs(
     voxels = voxels.view(np.uint8) if voxels.dtype == bool else voxels
     samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), voxels.dtype)
     if nearest:
+        # Midway between two voxels, the same one must win however the source's axes are stored.
+        axes = source.grid.index_to_lps[:3, :3]
+        matrix[:3, 3] += _SNAP_VOXELS * np.sign(axes[np.abs(axes).argmax(axis=0), range(3)])
         _nearest(voxels, matrix, runs, float(fill), samples)
     else:
         _linear(voxels, matrix, runs, float(fill), voxels.dtype.kind != "f", samples)
