@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -20,13 +20,16 @@ def ants_matrix(
     os.environ.setdefault("ANTS_RANDOM_SEED", "1")
     import ants
 
+    from angioflow.imaging.itk import to_itk
+
+    mask = region and Volume(region.voxels.astype(np.float32), region.grid)
     with TemporaryDirectory() as folder:
         try:
             result = ants.registration(
-                _ants_image(ants, _from_zero(fixed)),
-                _ants_image(ants, _from_zero(moving)),
+                ants.from_sitk(to_itk(_from_zero(fixed))),
+                ants.from_sitk(to_itk(_from_zero(moving))),
                 type_of_transform=kind,
-                mask=region and _ants_image(ants, region),
+                mask=mask and ants.from_sitk(to_itk(mask)),
                 outprefix=str(Path(folder) / "ants"),
             )
         except RuntimeError as error:
@@ -43,14 +46,3 @@ def _from_zero(volume: Volume) -> Volume:
     """Negative values break ANTs' centre-of-mass start, and it fills with 0, so make 0 air."""
     values = np.where(volume.voxels == NO_DATA, AIR_HU, volume.voxels).astype(np.float32)
     return Volume(np.maximum(values - max(values.min(), AIR_HU), 0), volume.grid)
-
-
-def _ants_image(ants: Any, volume: Volume) -> Any:
-    axes = volume.grid.index_to_lps[:3, 2::-1]
-    spacing_mm = volume.grid.spacing_zyx_mm[::-1]
-    return ants.from_numpy(
-        volume.voxels.T.astype(np.float32),
-        origin=volume.grid.index_to_lps[:3, 3].tolist(),
-        spacing=spacing_mm.tolist(),
-        direction=axes / spacing_mm,
-    )

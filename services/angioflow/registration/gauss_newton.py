@@ -27,6 +27,10 @@ def pyramid(ct: Volume) -> list[Volume]:
     return levels
 
 
+def skull_region(zones: Volume) -> Volume:
+    return Volume(dilated(zones.voxels == Zone.CRANIAL, zones.grid, SKULL_MM), zones.grid)
+
+
 @dataclass(frozen=True)
 class Edges:
     """Samples of the fixed frame at one level."""
@@ -42,15 +46,15 @@ class Edges:
 class Skull:
     """A fixed frame, ready to have others aligned with it."""
 
-    def __init__(self, levels: list[Volume], zones: Volume) -> None:
-        cranial = zones.voxels == Zone.CRANIAL
-        cells = np.argwhere(dilated(cranial, zones.grid, SKULL_MM))
+    def __init__(self, levels: list[Volume], region: Volume) -> None:
+        """`region` is the `skull_region`, in this frame's pose."""
+        cells = np.argwhere(region.voxels)
         rng = np.random.default_rng(0)
         self.levels = []
         for level, count in zip(levels, SAMPLES, strict=True):
             # About a tenth of the region is edge.
             places = cells[rng.integers(len(cells), size=10 * count)]
-            points_mm = zones.grid.points_mm(places + rng.uniform(-0.5, 0.5, places.shape))
+            points_mm = region.grid.points_mm(places + rng.uniform(-0.5, 0.5, places.shape))
             self.levels.append(strongest_edges(level, points_mm, count))
         # Between voxel centres, or the fixed frame alone would escape interpolation's blur.
         finest = self.levels[-1]
@@ -86,14 +90,16 @@ def _bone_centre_mm(level: Volume) -> Floats:
 
 def strongest_edges(level: Volume, points_mm: Floats, count: int) -> Edges:
     grid, voxels = level.grid, level.voxels
-    index = np.rint(grid.indices_zyx(points_mm)).astype(np.int64)
-    index = index[((index > 0) & (index < np.subtract(grid.shape, 1))).all(axis=1)]
-    flat = np.unique(np.ravel_multi_index(tuple(index.T), grid.shape))
-    strides = np.array([grid.shape[1] * grid.shape[2], grid.shape[2], 1])
-    ahead, behind = (voxels.take(flat[:, None] + s).astype(float) for s in (strides, -strides))
-    gradient = (ahead - behind) / 2 @ np.linalg.inv(grid.index_to_lps[:3, :3])
+    index = np.rint(grid.indices_zyx(points_mm).T, order="C").astype(np.int64)
+    inner = ((index > 0) & (index < np.subtract(grid.shape, 1)[:, None])).all(axis=0)
+    strides = np.array([[grid.shape[1] * grid.shape[2]], [grid.shape[2]], [1]])
+    # np.unique hashes integers, which takes far longer than sorting them.
+    flat = np.sort((strides * index).sum(axis=0)[inner])
+    flat = flat[np.diff(flat, prepend=-1) > 0]
+    ahead, behind = (voxels.take(flat + s).astype(float) for s in (strides, -strides))
+    gradient = (ahead - behind).T / 2 @ np.linalg.inv(grid.index_to_lps[:3, :3])
     # Metal's edges are the strongest of all, and its streaks change from frame to frame.
-    usable = (np.minimum(ahead, behind).min(axis=1) > NO_DATA) & (voxels.take(flat) < 2800)
+    usable = (np.minimum(ahead, behind).min(axis=0) > NO_DATA) & (voxels.take(flat) < 2800)
     strength = np.linalg.norm(gradient, axis=1) * usable
     best: Array = np.sort(np.argsort(strength)[-min(count, len(flat) // 5) :])
     points = grid.points_mm(np.stack(np.unravel_index(flat[best], grid.shape), axis=1))

@@ -28,7 +28,7 @@ class RegistrationRequest(Model):
 
 REGISTRATION = Stage(
     "registration",
-    1,
+    2,
     RegistrationRequest,
     RegistrationRecord,
     "angioflow.registration.stage:run",

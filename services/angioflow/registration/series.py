@@ -12,7 +12,7 @@ from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Floats, Grid, Mask, Volume
 from angioflow.imaging.zones import Zone
 from angioflow.records.errors import BadInputError
-from angioflow.registration.gauss_newton import Skull
+from angioflow.registration.gauss_newton import Skull, skull_region
 from angioflow.registration.head import head_zones
 from angioflow.registration.ruined_frames import misfits_hu, ruined_frames
 from angioflow.registration.subtractions import phase_to_subtraction
@@ -40,11 +40,11 @@ def align_series(
 ) -> Alignment:
     # The arterial frame shows only in aligned frames, so they are first aligned with any one.
     anchor = 0
-    zones, matrices, skull_hu = _align_with(frames, anchor)
+    zones, region, matrices, skull_hu = _align_with(frames, anchor)
     ruined = ruined_frames(skull_hu)
     if ruined[anchor]:
         anchor = int(misfits_hu(skull_hu).argmin())
-        zones, matrices, skull_hu = _align_with(frames, anchor)
+        zones, region, matrices, skull_hu = _align_with(frames, anchor)
         ruined = ruined_frames(skull_hu)
     kept = np.flatnonzero(~ruined)
     if len(kept) < (2 if subtractions else 3):
@@ -72,7 +72,7 @@ def align_series(
     reference = int(kept[arterial])
 
     zones = _moved(zones, matrices[reference])
-    skull = Skull(frames[reference], zones)
+    skull = Skull(frames[reference], _moved(region, matrices[reference]))
     starts = [matrix @ np.linalg.inv(matrices[reference]) for matrix in matrices]
     matrices = list(in_threads(lambda i: skull.align(frames[i], starts[i]), range(len(frames))))
     matrices[reference] = np.eye(4)
@@ -80,15 +80,16 @@ def align_series(
     return Alignment(reference, matrices, to_subtraction, misfit_hu, ruined, zones, skull.probes_mm)
 
 
-def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, list[Floats], Floats]:
+def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, Volume, list[Floats], Floats]:
     try:
         zones = head_zones(frames[anchor][1])
     except BadInputError as error:
         error.frame = anchor
         raise
-    skull = Skull(frames[anchor], zones)
+    region = skull_region(zones)
+    skull = Skull(frames[anchor], region)
     matrices = list(in_threads(skull.align, frames))
-    return zones, matrices, np.array(list(map(skull.seen_in, frames, matrices)))
+    return zones, region, matrices, np.array(list(map(skull.seen_in, frames, matrices)))
 
 
 def _moved(volume: Volume, matrix: Floats) -> Volume:
