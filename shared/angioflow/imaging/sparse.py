@@ -238,7 +238,9 @@ def _neighbours(flat: Array, indices: Array, shape: Array) -> Array:
     table = np.empty((3, 2, len(flat)), np.int32)
     stride = 1
     for axis in range(2, -1, -1):
-        table[axis, 0] = table[axis, 1] = np.arange(len(flat))
+        # Assigning a whole array here would take numba two seconds to compile.
+        for voxel in range(len(flat)):
+            table[axis, 0, voxel] = table[axis, 1, voxel] = voxel
         # Both lists are sorted, so one sweep pairs them up.
         ahead = 0
         for voxel in range(len(flat)):
