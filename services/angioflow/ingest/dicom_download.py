@@ -1,4 +1,4 @@
-"""Fetch the CT of the studies that a DICOMweb query finds."""
+"""Fetch the CT or MR of the studies that a DICOMweb query finds."""
 
 import hashlib
 import re
@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from dicomweb_client.api import DICOMwebClient
 
 from angioflow.imaging.dicomweb import connected
-from angioflow.ingest.scan import MAX_FILES
+from angioflow.ingest.scan import MAX_FILES, Modality
 from angioflow.records.errors import BadInputError
 from angioflow.stage.progress import report_progress
 from angioflow.stage.threads import in_threads
@@ -23,7 +23,9 @@ _PATIENT, _STUDY, _SERIES, _INSTANCE = "00100020", "0020000D", "0020000E", "0008
 _AS_STORED = (("application/dicom", "*"),)
 
 
-def download(url: str, inbox_of: Callable[[str], FolderStore]) -> Iterator[tuple[str, list[Path]]]:
+def download(
+    url: str, modality: Modality, inbox_of: Callable[[str], FolderStore]
+) -> Iterator[tuple[str, list[Path]]]:
     """Each study's address and files, kept in the inbox of its PatientID and fetched only once."""
     parts = urlsplit(url)
     path, filters = _PATH.fullmatch(parts.path), dict(parse_qsl(parts.query))
@@ -38,14 +40,16 @@ def download(url: str, inbox_of: Callable[[str], FolderStore]) -> Iterator[tuple
             raise BadInputError("The server has no such study.", source=url, code="no_study")
         for study, match in studies.items():
             inbox = inbox_of(str((match.get(_PATIENT, {}).get("Value") or [study])[0]))
-            yield f"{base}/studies/{study}", _download_study(client, study, inbox)
+            yield f"{base}/studies/{study}", _download_study(client, study, modality, inbox)
 
 
-def _download_study(client: DICOMwebClient, study: str, inbox: FolderStore) -> list[Path]:
-    only_ct = {"search_filters": {"Modality": "CT"}}
+def _download_study(
+    client: DICOMwebClient, study: str, modality: Modality, inbox: FolderStore
+) -> list[Path]:
+    only = {"search_filters": {"Modality": modality}}
     instances = [
         (series, instance)
-        for series in _all(client.search_for_series, _SERIES, MAX_FILES, study, **only_ct)
+        for series in _all(client.search_for_series, _SERIES, MAX_FILES, study, **only)
         for instance in _all(client.search_for_instances, _INSTANCE, MAX_FILES, study, series)
     ]
 
@@ -56,7 +60,7 @@ def _download_study(client: DICOMwebClient, study: str, inbox: FolderStore) -> l
             data = BytesIO()
             client.retrieve_instance(study, *uids, media_types=_AS_STORED).save_as(data)
             inbox.write(key, data.getvalue())
-        return inbox.download(key)
+        return inbox.local_path(key)
 
     files = []
     for file in in_threads(fetch, instances):

@@ -1,4 +1,4 @@
-"""What a DICOM header says about each of its slices, for classic and enhanced CT alike."""
+"""What a DICOM header says about each of its slices, for classic and enhanced CT or MR."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from pydicom.multival import MultiValue
 
 from angioflow.ingest.clock import seconds_of_day
 from angioflow.ingest.dicom_files import damaged, require_inflatable
-from angioflow.ingest.scan import DicomFile, DicomSlice
+from angioflow.ingest.scan import DicomFile, DicomSlice, Modality
 from angioflow.records.errors import BadInputError
 
 CLOCKS = (
@@ -37,13 +37,23 @@ _KEYWORDS = (
     *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
     *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PixelRepresentation"),
     *("RescaleSlope", "RescaleIntercept", "PixelPaddingValue", "PixelPaddingRangeLimit"),
+    *("MRAcquisitionType", "ScanningSequence", "EchoPulseSequence", "EchoTime"),
+    *("EffectiveEchoTime", "ComplexImageComponent"),
 )
 _NAMES = {tag_for_keyword(keyword): keyword for keyword in _KEYWORDS}
-_CT_CLASSES = (
+_SCAN_CLASSES = (
     uid.CTImageStorage,
     uid.EnhancedCTImageStorage,
     uid.LegacyConvertedEnhancedCTImageStorage,
+    uid.MRImageStorage,
+    uid.EnhancedMRImageStorage,
+    uid.LegacyConvertedEnhancedMRImageStorage,
 )
+_COMMANDS = {
+    "CT": " (for CT use `annotate` or `segment`)",
+    "MR": " (for black-blood MRI use `lsa`)",
+}
+_NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
 _PROJECTIONS = {"MIP", "MINIP", "MAX_IP", "MIN_IP", "VRT", "MAXIMUM", "MINIMUM"}
 _SUBTRACTED = re.compile(
     r"(?<![a-z])(?<!non[-_ ])(?<!no[-_ ])(sub|subs|subtr[a-z]*|dsa)(?![a-z])", re.IGNORECASE
@@ -70,6 +80,16 @@ class Series:
 
 
 @dataclass(frozen=True, slots=True)
+class Pulses:
+    """An MR sequence, as far as the header tells."""
+
+    two_d: bool
+    gradient_echo: bool
+    echo_ms: float
+    magnitude: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Recon:
     """How slices were reconstructed; the time points of one scan share it."""
 
@@ -80,6 +100,8 @@ class Recon:
     kernel: str
     derived: bool
     subtracted: bool
+    pulses: Pulses | None
+    """None for CT."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +119,12 @@ class Plane:
     marks: dict[str, float]
     """The CLOCKS, in seconds of the day, and the COUNTERS that the header has."""
 
+    def position(self, beside: "Plane | None" = None) -> str:
+        """Such as `z = 4 mm`, along the axis that the slices step on; or half way to `beside`."""
+        axis = min((2, 1, 0), key=lambda n: math.hypot(*self.orientation[n::3]))
+        ends_mm = [plane.slice.position_mm[axis] for plane in (self, beside or self)]
+        return f"{'xyz'[axis]} = {sum(ends_mm) / 2:g} mm"
+
 
 @dataclass(frozen=True, slots=True)
 class Unused:
@@ -104,7 +132,9 @@ class Unused:
     reason: str
 
 
-def read_planes(stream: BinaryIO, file: DicomFile, revision: int) -> list[Plane] | Unused | None:
+def read_planes(
+    stream: BinaryIO, file: DicomFile, revision: int, modality: Modality
+) -> list[Plane] | Unused | None:
     """None for a file that is not DICOM, or is only an index of other files."""
     start = stream.read(_PREAMBLE_BYTES + 4)
     if start[_PREAMBLE_BYTES:] != b"DICM" and not start.startswith(_BARE_STARTS):
@@ -122,10 +152,10 @@ def read_planes(stream: BinaryIO, file: DicomFile, revision: int) -> list[Plane]
     kind = tags.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
     if kind == uid.MediaStorageDirectoryStorage:
         return None
-    if kind is None or (kind in _CT_CLASSES and not has_pixels):
+    if kind is None or (kind in _SCAN_CLASSES and not has_pixels):
         raise damaged(file)
     series = _series(tags)
-    if reason := _why_unused(tags, kind):
+    if reason := _why_unused(tags, kind, modality):
         return Unused(series, reason)
     frames = list(_frames(header, tags))
     geometry = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
@@ -135,7 +165,8 @@ def read_planes(stream: BinaryIO, file: DicomFile, revision: int) -> list[Plane]
         raise damaged(file)
     contrast = "ContrastBolusAgent" in tags or "ContrastBolusAgentSequence" in header
     return [
-        _plane(frame, series, file, index, revision, contrast) for index, frame in enumerate(frames)
+        _plane(frame | {"Modality": modality}, series, file, index, revision, contrast)
+        for index, frame in enumerate(frames)
     ]
 
 
@@ -197,11 +228,11 @@ def _image_type(tags: dict[str, Any]) -> tuple[str, ...]:
     return (kinds,) if isinstance(kinds, str) else tuple(kinds)
 
 
-def _why_unused(tags: dict[str, Any], kind: str) -> str | None:
+def _why_unused(tags: dict[str, Any], kind: str, wanted: Modality) -> str | None:
     if "Rows" not in tags:
         return "a report or other record, with no image"
-    if (modality := tags.get("Modality", "CT")) != "CT":
-        return f"its modality is {modality}, not CT"
+    if (modality := tags.get("Modality", "CT")) != wanted:
+        return f"its modality is {modality}, not {wanted}{_COMMANDS.get(modality, '')}"
     if kind == uid.SecondaryCaptureImageStorage or tags.get("SamplesPerPixel", 1) != 1:
         return "a screen capture, such as a dose report"
     if "LOCALIZER" in _image_type(tags):
@@ -223,13 +254,17 @@ def _plane(
     clocks = {name: seconds_of_day(str(tags[name])) for name in CLOCKS if name in tags}
     counters = {name: _whole(tags.get(name)) for name in COUNTERS}
     kinds = _image_type(tags)
+    pulses = _pulses(tags) if tags["Modality"] == "MR" else None
+    # An MR series may well be called `sub-01`.
+    words = kinds if pulses else (series.description, *kinds)
     recon = Recon(
         shape_yx=(tags["Rows"], tags["Columns"]),
         spacing_yx_mm=spacing_mm,
         facing=tuple(round(cosine, 3) for cosine in orientation),
         kernel=str(tags.get("ConvolutionKernel", "")),
         derived="DERIVED" in kinds,
-        subtracted=bool(_SUBTRACTED.search(" ".join([series.description, *kinds]))),
+        subtracted=bool(_SUBTRACTED.search(" ".join(words))),
+        pulses=pulses,
     )
     return Plane(
         series=series,
@@ -241,7 +276,7 @@ def _plane(
             position_mm=(x, y, z),
             slope=float(tags.get("RescaleSlope", 1)),
             intercept=float(tags.get("RescaleIntercept", 0)),
-            padding=_padding(tags),
+            padding=None if pulses else _padding(tags),
         ),
         revision=revision,
         number=None if "NumberOfFrames" in tags else _whole(tags.get("InstanceNumber")),
@@ -250,6 +285,17 @@ def _plane(
         thickness_mm=float(tags.get("SliceThickness", 0)),
         contrast=contrast,
         marks={name: mark for name, mark in (clocks | counters).items() if mark is not None},
+    )
+
+
+def _pulses(tags: dict[str, Any]) -> Pulses:
+    echoes = f"{tags.get('ScanningSequence')} {tags.get('EchoPulseSequence')}"
+    parts = {*_image_type(tags)[2:], tags.get("ComplexImageComponent")}
+    return Pulses(
+        two_d=tags.get("MRAcquisitionType") == "2D",
+        gradient_echo="GR" in echoes and "SE" not in echoes,
+        echo_ms=round(float(tags.get("EffectiveEchoTime", tags.get("EchoTime", 0))), 1),
+        magnitude=not parts & _NOT_MAGNITUDE,
     )
 
 

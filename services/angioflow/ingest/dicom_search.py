@@ -15,9 +15,11 @@ from angioflow.ingest.scan import (
     NOMINAL_STEP_S,
     DicomStack,
     Found,
+    Modality,
     Scan,
     ScanFrame,
     Wanted,
+    modality_of,
     require_frame_count,
 )
 from angioflow.ingest.series_choice import choose, described, numbers_of, why_not
@@ -32,7 +34,7 @@ _NOT_IN_ARCHIVES = (".nii", ".nii.gz", ".zip")
 def search_dicom(files: Sequence[Path], wanted: Wanted, series: Sequence[str] = ()) -> Found:
     """`series` keeps only those with these numbers, ranges of numbers or UIDs."""
     found = Found()
-    items, unreadable = _read_headers(files, found)
+    items, unreadable = _read_headers(files, modality_of(wanted), found)
     for study in grouped(items, lambda item: (item.series.person, item.series.study)):
         study = [item for item in study if not series or _is_named(item.series, series)]
         planes = [item for item in study if isinstance(item, Plane)]
@@ -61,7 +63,9 @@ def search_dicom(files: Sequence[Path], wanted: Wanted, series: Sequence[str] = 
     return found
 
 
-def _read_headers(files: Sequence[Path], found: Found) -> tuple[list[Plane | Unused], set[str]]:
+def _read_headers(
+    files: Sequence[Path], modality: Modality, found: Found
+) -> tuple[list[Plane | Unused], set[str]]:
     items: dict[object, Plane | Unused] = {}
     unreadable = set()
     for done, path in enumerate(files):
@@ -77,7 +81,7 @@ def _read_headers(files: Sequence[Path], found: Found) -> tuple[list[Plane | Unu
             for file, revision in members:
                 try:
                     with opener.reading(file) as stream:
-                        read = read_planes(stream, file, revision)
+                        read = read_planes(stream, file, revision, modality)
                 except BadInputError as error:
                     found.refuse(error, file)
                     unreadable.add(str(file).rpartition(os.sep)[0])
@@ -167,6 +171,7 @@ def _image(stack: Stack) -> DicomStack:
         spacing_yx_mm=stack.recon.spacing_yx_mm,
         orientation=stack.planes[0].orientation,
         slices=[plane.slice for plane in stack.planes],
+        modality="MR" if stack.recon.pulses else "CT",
     )
 
 

@@ -1,4 +1,4 @@
-"""Read a stack of DICOM slices as one volume in HU."""
+"""Read a stack of DICOM slices as one volume: CT in HU, MR as the scanner scaled it."""
 
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -49,7 +49,8 @@ def read_stack(stack: DicomStack) -> Volume:
         return Volume(hu, grid)
     from angioflow.ingest.straighten import straightened  # Its kernels take a while to load.
 
-    return straightened(hu, slice_grids(stack), padding_hu)
+    # Where MR has no data it has no signal, and none of its own values stands for padding.
+    return straightened(hu, slice_grids(stack), 0 if stack.modality == "MR" else padding_hu)
 
 
 def _read_hu(stack: DicomStack) -> tuple[Array, int | None]:

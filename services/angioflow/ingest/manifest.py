@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.ingest.address import Address, address_of, path_of
+from angioflow.ingest.scan import Point
 from angioflow.records.errors import BadInputError
 from angioflow.records.tables import Row, read_table
 
@@ -12,7 +13,12 @@ MANIFEST_NAME = "manifest.csv"
 _PHASES = ("arterial", "venous", "late")
 _PHASE_COLUMNS = (*_PHASES, *(f"{phase}_subtracted" for phase in _PHASES))
 _PATIENT_COLUMNS = ("patient", "patient_id", "patientid", "subject", "subject_id")
-_COLUMNS = ("study", *_PATIENT_COLUMNS, "split", "truth", "truth_frame", *_PHASE_COLUMNS)
+_CENTRE_COLUMNS = ("centre_mm", "center_mm", "centre", "center")
+_COLUMNS = (
+    *("study", *_PATIENT_COLUMNS, "split", "truth", "truth_frame"),
+    *(*_PHASE_COLUMNS, *_CENTRE_COLUMNS),
+)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _WHOLE_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0*)?(?:[eE]\+?0+)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d\d")
@@ -29,6 +35,9 @@ class Entry:
     split: str | None
     truth: Path | None
     truth_frame: int
+    centre_lps_mm: Point | None
+    columns: frozenset[str]
+    """An empty cell says that there is none; a missing column says nothing."""
 
 
 def manifest_in(folder: Path) -> Path | None:
@@ -50,10 +59,10 @@ def read_manifest(path: Path) -> list[Row]:
     return rows
 
 
-def entry_of(row: Row, folder: Path) -> Entry:
+def entry_of(row: Row, folder: Path, *, one_frame: bool = False) -> Entry:
     """Paths count from `folder`, the manifest's own."""
     phases, subtractions = [], []
-    if any(_cell(row, column) for column in _PHASE_COLUMNS):
+    if not one_frame and any(_cell(row, column) for column in _PHASE_COLUMNS):
         for phase in (
             _PHASES if _cell(row, "late") or _cell(row, "late_subtracted") else _PHASES[:2]
         ):
@@ -69,12 +78,15 @@ def entry_of(row: Row, folder: Path) -> Entry:
         )
     truth = _path(row, "truth", folder) if _cell(row, "truth") else None
     # Phases have a natural frame to draw on; a dynamic study has none.
-    frame = _WHOLE_NUMBER.fullmatch(_cell(row, "truth_frame") or ("0" if phases else ""))
+    frame = _WHOLE_NUMBER.fullmatch(
+        _cell(row, "truth_frame") or ("0" if phases or one_frame else "")
+    )
     if truth and not frame:
         raise _fault(
             f"truth_frame is {row['truth_frame']!r}. "
             "Give the frame that the truth was drawn on, counted from 0 in time order."
         )
+    centre = next((name for name in _CENTRE_COLUMNS if one_frame and name in row.cells), None)
     return Entry(
         study=None if phases else _study(row, folder),
         phases=phases,
@@ -83,6 +95,8 @@ def entry_of(row: Row, folder: Path) -> Entry:
         split=_split(_cell(row, "split")),
         truth=truth,
         truth_frame=int(frame[1]) if frame else 0,
+        centre_lps_mm=_centre(_cell(row, centre)) if centre else None,
+        columns=frozenset("centre_mm" if name == centre else name for name in row.cells),
     )
 
 
@@ -116,6 +130,19 @@ def _split(text: str) -> str | None:
     if text.casefold() not in ("", "test", "train"):
         raise _fault(f"The split is {text!r}. Give test, train, a fold's number, or nothing.")
     return text.casefold() or None
+
+
+def _centre(text: str) -> Point | None:
+    if text.casefold() in ("", "auto"):
+        return None
+    plain = text.replace("\N{MINUS SIGN}", "-").strip("()[] ")
+    # Where spaces part the three numbers, a comma within one is its decimal mark.
+    spaced = [piece.replace(",", ".") for piece in re.split(r"[,;]?\s+|;", plain)]
+    numbers = spaced if len(spaced) == 3 else [piece.strip() for piece in plain.split(",")]
+    if len(numbers) != 3 or not all(map(_NUMBER.fullmatch, numbers)):
+        raise _fault(f"The centre is {text!r}. Give x y z in LPS millimetres, such as 0 -12.5 8.")
+    x, y, z = map(float, numbers)
+    return x, y, z
 
 
 def _fault(cause: str) -> BadInputError:

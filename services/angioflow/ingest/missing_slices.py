@@ -39,9 +39,8 @@ def _hole(stack: Stack) -> str | None:
             in_stretch = alike and (numbered or _longest_run(gaps_mm, gap_mm) > 2)
             missing = is_multiple and not in_stretch and not (numbered and thicker)
         if missing or gap_mm > _HOLE_RATIO * max(beside_mm):
-            z_mm = (below.slice.position_mm[2] + above.slice.position_mm[2]) / 2
             return (
-                f"A slice is missing near z = {z_mm:g} mm: {below.slice.file} and "
+                f"A slice is missing near {below.position(above)}: {below.slice.file} and "
                 f"{above.slice.file} lie {gap_mm:.3g} mm apart, and their neighbours "
                 f"{min(beside_mm):.3g} mm."
             )
@@ -65,6 +64,6 @@ def _short_end(stack: Stack, usual: Stack) -> str | None:
     if len(lacking) > len(usual.planes) - len(stack.planes):
         return None
     return (
-        f"A slice is missing at z = {lacking[0].slice.position_mm[2]:g} mm: this time point has "
+        f"A slice is missing at {lacking[0].position()}: this time point has "
         f"{len(stack.planes)} slices, and others have {len(usual.planes)}."
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import frame_count, is_nifti, read_frames, read_header
+from angioflow.imaging.volume import Volume
 from angioflow.ingest.clock import elapsed_s, seconds_of_day
 from angioflow.ingest.scan import (
     NOMINAL_STEP_S,
@@ -178,7 +179,10 @@ def _distinct_digests(files: Sequence[Path]) -> list[str]:
 
 def _first_volume_digest(file: Path) -> str:
     """The same for one head, zipped or not, as frames or in 4D, with all frames or fewer."""
-    volume = next(read_frames(file)) if is_nifti(file) else read_volume(file)
+    return volume_digest(next(read_frames(file)) if is_nifti(file) else read_volume(file))
+
+
+def volume_digest(volume: Volume) -> str:
     return hashlib.sha256(volume.canonical().voxels.data).hexdigest()
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from angioflow.ingest.scan import Scan
+from angioflow.ingest.scan import Point, Scan
 from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelVersion
 from angioflow.records.study import Frame, IngestRecord
@@ -29,8 +29,15 @@ class SuppliedTruth(Model):
     frame: int
 
 
+class DrawnTruth(Model):
+    """Labels of an MR scan, with any values: one file, or one for each hemisphere."""
+
+    files: list[Path] = Field(exclude=True)
+    stamps: list[str]
+
+
 class KeptTruth(Model):
-    """What an earlier manifest supplied."""
+    """What was supplied earlier."""
 
     version: LabelVersion
     image: Artifact
@@ -43,7 +50,8 @@ class StudySource(FramesRequest):
     study: str
     patient: str
     split: str | None = None
-    truth: SuppliedTruth | KeptTruth | None = None
+    truth: SuppliedTruth | DrawnTruth | KeptTruth | None = None
+    centre_lps_mm: Point | None = None
 
     @property
     def shown_as(self) -> str:

@@ -15,8 +15,10 @@ MAX_FILES = 500_000
 # Scanners round positions, some to a tenth of a millimetre.
 SAME_POSITION_MM = 0.06
 
-Wanted = Literal["dynamic", "single", "either"]
-"""`either` takes a DICOM study's single scan where it has no dynamic series."""
+Wanted = Literal["dynamic", "single", "either", "mr"]
+"""All but `mr` are CT; `either` takes a DICOM study's single scan if it has no dynamic series."""
+Modality = Literal["CT", "MR"]
+Point = tuple[float, float, float]
 
 
 class VolumeFile(Model):
@@ -44,7 +46,7 @@ class DicomSlice(Model):
     """SOPInstanceUID."""
     index: int
     """Which frame of its file."""
-    position_mm: tuple[float, float, float]
+    position_mm: Point
     slope: float
     intercept: float
     padding: tuple[int, int] | None
@@ -60,6 +62,7 @@ class DicomStack(Model):
     orientation: tuple[float, ...]
     """ImageOrientationPatient: the direction along a row, then down a column."""
     slices: list[DicomSlice]
+    modality: Modality = "CT"
 
 
 Image = VolumeFile | DicomStack
@@ -104,16 +107,23 @@ class Found(Model):
     scans: list[Scan] = Field(default_factory=list)
     refusals: list[Refusal] = Field(default_factory=list)
     left_out: list[str] = Field(default_factory=list)
+    label_maps: list[Path] = Field(default_factory=list)
+    """Those that lie among MR scans."""
 
     def add(self, other: "Found") -> None:
         self.scans.extend(other.scans)
         self.refusals.extend(other.refusals)
         self.left_out.extend(other.left_out)
+        self.label_maps.extend(other.label_maps)
 
     def refuse(self, error: BadInputError, source: object) -> None:
         """`source` is named where the error names none."""
         named = str(error.source or source)
         self.refusals.append(Refusal(source=named, cause=error.cause, code=error.code))
+
+
+def modality_of(wanted: Wanted) -> Modality:
+    return "MR" if wanted == "mr" else "CT"
 
 
 def require_frame_count(count: int, source: str | Path) -> None:

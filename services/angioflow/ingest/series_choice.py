@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from angioflow.ingest.dicom_headers import Series
+from angioflow.ingest.dicom_headers import Pulses, Series
 from angioflow.ingest.scan import MIN_FRAMES, Wanted
 from angioflow.ingest.time_points import Stack, Timeline, grouped, repeats_a_time, timeline
 from angioflow.records.errors import BadInputError
@@ -13,6 +13,15 @@ from angioflow.records.errors import BadInputError
 # Series further apart than this are separate injections.
 _MAX_PAUSE_S = 60
 _SAME_THICKNESS_RATIO = 1.1
+_MAX_T1_ECHO_MS = 60
+_MAX_2D_THICKNESS_MM = 1.5
+# Worst first. An exam's angiogram or T2 scan may have thinner slices than its black-blood scan.
+_UNLIKE_BLACK_BLOOD: dict[str, Callable[[Pulses], bool]] = {
+    "no magnitude image": lambda pulses: not pulses.magnitude,
+    "a 2D acquisition": lambda pulses: pulses.two_d,
+    "a gradient echo, in which blood is not black": lambda pulses: pulses.gradient_echo,
+    "T2-weighted": lambda pulses: pulses.echo_ms > _MAX_T1_ECHO_MS,
+}
 _WAYS_TO_TELL_APART: list[Callable[[Stack], Hashable]] = [
     lambda stack: re.sub(r"[\d.]+", "", stack.series.description),
     lambda stack: stack.series.uid,
@@ -21,6 +30,8 @@ _WAYS_TO_TELL_APART: list[Callable[[Stack], Hashable]] = [
 
 def choose(stacks: Sequence[Stack], wanted: Wanted) -> tuple[Timeline, list[Stack]]:
     """The scan, and its subtractions where it is the paper's two or three phases."""
+    if wanted == "mr":
+        return _black_blood(stacks), []
     runs = [run for family in grouped(stacks, _family) for run in _runs(family)]
     plain = [run for run in runs if not run.stacks[0].recon.subtracted]
     subtracted = [run for run in runs if run not in plain]
@@ -61,7 +72,10 @@ def why_not(others: Sequence[Stack], chosen: Stack) -> str:
     other = others[0]
     if other.recon.subtracted:
         return "the scanner's subtraction, which is not needed here"
-    if _is_axial(chosen) and not _is_axial(other):
+    for reason in _UNLIKE_BLACK_BLOOD:
+        if _is(reason, other) and not _is(reason, chosen):
+            return reason
+    if not chosen.recon.pulses and _is_axial(chosen) and not _is_axial(other):
         return "a reformat in another plane"
     if other.thickness_mm > _SAME_THICKNESS_RATIO * chosen.thickness_mm:
         return "thicker slices"
@@ -106,7 +120,26 @@ def _is_axial(stack: Stack) -> bool:
 
 def _best(runs: list[Timeline]) -> Timeline:
     """Axial, then the thinnest, then as the scanner made it."""
-    runs = [run for run in runs if _is_axial(run.stacks[0])] or runs
+    return _thinnest([run for run in runs if _is_axial(run.stacks[0])] or runs)
+
+
+def _is(reason: str, stack: Stack) -> bool:
+    return bool(stack.recon.pulses and _UNLIKE_BLACK_BLOOD[reason](stack.recon.pulses))
+
+
+def _black_blood(stacks: Sequence[Stack]) -> Timeline:
+    """The thinnest 3D T1-weighted spin echo; a reformat may be thinner, but shows no more."""
+    for reason in _UNLIKE_BLACK_BLOOD:
+        stacks = [stack for stack in stacks if not _is(reason, stack)] or stacks
+    stacks = [s for s in stacks if not (s.recon.derived or s.recon.subtracted)] or stacks
+    thinnest = min(stacks, key=lambda stack: stack.thickness_mm)
+    if _is("a 2D acquisition", thinnest) and thinnest.thickness_mm > _MAX_2D_THICKNESS_MM:
+        cause = f"It has no 3D scan; the thinnest is {described([thinnest])}. Export the 3D series."
+        raise BadInputError(cause, code="no_study")
+    return _thinnest([Timeline([stack], "", [0.0]) for stack in stacks])
+
+
+def _thinnest(runs: list[Timeline]) -> Timeline:
     limit_mm = _SAME_THICKNESS_RATIO * min(run.stacks[0].thickness_mm for run in runs)
     runs = [run for run in runs if run.stacks[0].thickness_mm <= limit_mm]
     runs = [run for run in runs if not run.stacks[0].recon.derived] or runs
@@ -116,7 +149,9 @@ def _best(runs: list[Timeline]) -> Timeline:
     choices = [[stack for run in same for stack in run.stacks] for same in by_series]
     listed = "; ".join(f"{described(c)} {c[0].series.description!r}" for c in choices)
     example = numbers_of(stack.series for stack in choices[0])
-    if len(choices) == 1 and len(runs[0].stacks) == 1:
+    if len(choices) == 1 and runs[0].stacks[0].recon.pulses:
+        fix = "Convert the series to NIfTI, and give the one volume that you want."
+    elif len(choices) == 1 and len(runs[0].stacks) == 1:
         fix = "It takes a single scan; for a dynamic study use `annotate`."
     else:
         fix = f"Choose one by ending the source with, say, #series={example}"

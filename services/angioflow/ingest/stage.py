@@ -9,9 +9,11 @@ from angioflow.imaging.files import read_volume, require_finite
 from angioflow.imaging.hounsfield import require_hounsfield, smallest_exact
 from angioflow.imaging.nifti import is_nifti, read_frames, read_grid, write_nifti
 from angioflow.imaging.volume import Volume
+from angioflow.ingest.drawn_labels import read_drawn
 from angioflow.ingest.nifti_copy import copy_if_plain
 from angioflow.ingest.request import (
     FRAMES,
+    DrawnTruth,
     FramesRecord,
     FramesRequest,
     KeptTruth,
@@ -45,6 +47,8 @@ def run(request: StudySource, attempt: Attempt) -> IngestRecord:
     truth = None
     if isinstance(request.truth, SuppliedTruth):
         truth = _store_truth(request.truth, frames, attempt)
+    elif isinstance(request.truth, DrawnTruth):
+        truth = _store_drawn(request.truth, frames[0], attempt)
     elif request.truth:
         truth = _renumbered(request.truth, frames)
     return IngestRecord(
@@ -54,6 +58,7 @@ def run(request: StudySource, attempt: Attempt) -> IngestRecord:
         times_measured=request.scan.times_measured,
         split=request.split,
         truth=truth,
+        centre_lps_mm=request.centre_lps_mm,
     )
 
 
@@ -119,6 +124,13 @@ def _store_truth(truth: SuppliedTruth, frames: list[Frame], attempt: Attempt) ->
     return LabelVersion(kind="supplied", frame=truth.frame, labels=attempt.keep("truth.nii.gz"))
 
 
+def _store_drawn(truth: DrawnTruth, frame: Frame, attempt: Attempt) -> LabelVersion:
+    labels, label_set = read_drawn(truth.files, read_grid(attempt.fetch(frame.image)))
+    write_nifti(attempt.path("truth.nii.gz"), labels)
+    stored = attempt.keep("truth.nii.gz")
+    return LabelVersion(kind="supplied", frame=0, label_set=label_set, labels=stored)
+
+
 def _renumbered(truth: KeptTruth, frames: list[Frame]) -> LabelVersion:
     for index, frame in enumerate(frames):
         if frame.image.sha256 == truth.image.sha256:
@@ -126,5 +138,7 @@ def _renumbered(truth: KeptTruth, frames: list[Frame]) -> LabelVersion:
     cause = (
         f"Its truth was drawn on frame {truth.version.frame}, which has since changed or gone. "
         "Give the study in a manifest again, with its truth_frame or with no truth."
+        if frames[1:]
+        else "The scan has changed since its labels were given. Give them again."
     )
     raise BadInputError(cause, code="manifest")

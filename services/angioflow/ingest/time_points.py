@@ -152,7 +152,7 @@ def _ranked(planes: Sequence[Plane], positions: list[list[int]]) -> list[Stack]:
     if short := next((here for here in positions if len(here) < count), None):
         plane = planes[short[0]]
         fault = (
-            f"A slice is missing at z = {plane.slice.position_mm[2]:g} mm: that position has "
+            f"A slice is missing at {plane.position()}: that position has "
             f"{len(short)} of {count} time points, such as {plane.slice.file}."
         )
     return [

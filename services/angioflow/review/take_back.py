@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from angioflow.imaging.lattice import with_lost_skew
 from angioflow.imaging.resample import resample_labels
-from angioflow.imaging.volume import SAME_PLACE_MM, Array, Grid, Mask, Volume, bounding_box
+from angioflow.imaging.volume import Array, Mask, Volume, bounding_box
 from angioflow.records.dataset import ignore_value
 from angioflow.records.errors import BadInputError
 from angioflow.review.draft import Draft, spelling, value_type
@@ -35,7 +36,7 @@ def take_back(
     the voxels that it leaves as they were stay unsure.
     """
     try:
-        grid = _with_lost_skew(file.layers[0].volume.grid, draft.grid)
+        grid = with_lost_skew(file.layers[0].volume.grid, draft.grid)
         layers = [Volume(_as_values(layer, draft), grid) for layer in file.layers]
         shows_unsure = all_sure or any(
             ignore_value(draft.label_set) in one.voxels for one in layers
@@ -67,19 +68,6 @@ def require_not_outdated(earlier: Draft, current: Draft, taken: Draft, source: P
             source=source,
             code="labels",
         )
-
-
-def _with_lost_skew(saved: Grid, own: Grid) -> Grid:
-    """ITK-SNAP squares the axes of a tilted scan in what it saves, and leaves the voxels alone."""
-    saved_axes, own_axes = (g.index_to_lps[:3, :3] / g.spacing_zyx_mm for g in (saved, own))
-    squared = (
-        saved.shape == own.shape
-        and np.allclose(saved.index_to_lps[:, 3], own.index_to_lps[:, 3], atol=SAME_PLACE_MM)
-        and np.allclose(saved_axes.T @ saved_axes, np.eye(3), atol=1e-4)
-        and not np.allclose(own_axes.T @ own_axes, np.eye(3), atol=1e-4)
-        and (saved_axes * own_axes).sum(axis=0).min() > 0.8
-    )
-    return own if squared else saved
 
 
 def _as_values(layer: Layer, draft: Draft) -> Array:

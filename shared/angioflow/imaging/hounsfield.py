@@ -16,8 +16,7 @@ _SAMPLES = 200_000
 
 def require_hounsfield(voxels: Array, source: str) -> None:
     """A head shows soft tissue and air. A crop may lack air, but still reaches below water."""
-    step = max(round((voxels.size / _SAMPLES) ** (1 / 3)), 1)
-    sample = voxels[::step, ::step, ::step].ravel().astype(np.float32)
+    sample = _sample(voxels)
     air, tissue, raised_tissue = (
         np.mean((sample >= low) & (sample <= high))
         for low, high in (_AIR_HU, _SOFT_TISSUE_HU, _TISSUE_WITHOUT_INTERCEPT)
@@ -35,6 +34,17 @@ def require_hounsfield(voxels: Array, source: str) -> None:
             source=source,
             code="not_ct",
         )
+
+
+def has_air_in_hu(voxels: Array) -> bool:
+    """True of a head CT, and of no MR magnitude image, even a standardised one."""
+    sample = _sample(voxels)
+    return bool(np.mean((sample >= _AIR_HU[0]) & (sample <= _AIR_HU[1])) >= _MIN_SHARE)
+
+
+def _sample(voxels: Array) -> Array:
+    step = max(round((voxels.size / _SAMPLES) ** (1 / 3)), 1)
+    return voxels[::step, ::step, ::step].ravel().astype(np.float32)
 
 
 def smallest_exact(voxels: Array) -> Array:

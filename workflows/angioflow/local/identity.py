@@ -112,19 +112,22 @@ class Identity:
             words = [number[1].lstrip("0")]
         return f"p-{self.digest('patient', words)[:_ID_DIGITS]}"
 
-    def note_patient(self, scan: Scan, study: str, patient: str) -> None:
-        """Remember what a manifest calls the person in a scan."""
-        key, named = f"{self._visits(scan)}/{study}.json", _Pointer(study=study, patient=patient)
+    def note_patient(self, person: str, study: str, patient: str) -> None:
+        """Remember which patient the `person` of a scan was taken for, as by a manifest."""
+        key, named = f"{self._visits(person)}/{study}.json", _Pointer(study=study, patient=patient)
         if self.private.read(key, _Pointer) != named:
             self.private.write(key, named)
 
     def patient_of(self, scan: Scan) -> str:
         """For a scan that no manifest lists: a visit joins the others that one did list."""
+        return self.noted_patient(scan.person) or self.patient_id(scan.person)
+
+    def noted_patient(self, person: str) -> str | None:
         visits = (
-            self.private.read(k, _Pointer) for k in self.private.store.walk(self._visits(scan))
+            self.private.read(k, _Pointer) for k in self.private.store.walk(self._visits(person))
         )
         named = {visit.patient for visit in visits if visit and visit.patient}
-        return named.pop() if len(named) == 1 else self.patient_id(scan.person)
+        return named.pop() if len(named) == 1 else None
 
     def row(self, study: str) -> TableRow | None:
         """Where a study came from, if this user ingested it."""
@@ -146,8 +149,8 @@ class Identity:
                 self.private.store.delete(key)
         self.private.store.delete(f"studies/{study}.json")
 
-    def _visits(self, scan: Scan) -> str:
-        return f"ids/{self.patient_id(scan.person)}"
+    def _visits(self, person: str) -> str:
+        return f"ids/{self.patient_id(person)}"
 
     def _pointer_keys(self, scan: Scan) -> list[str]:
         return [f"ids/{self.digest(what)}.json" for what in (sorted(scan.parts), scan.shown_as)]

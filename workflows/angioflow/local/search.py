@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from angioflow.ingest.address import Address
 from angioflow.ingest.manifest import manifest_in, read_manifest
 from angioflow.ingest.request import FRAMES
-from angioflow.ingest.scan import MAX_FILES, Found, Wanted
+from angioflow.ingest.scan import MAX_FILES, Found, Wanted, modality_of
 from angioflow.local.identity import Identity, home
 from angioflow.records.errors import BadInputError
 from angioflow.stage.progress import report_progress
@@ -31,10 +32,11 @@ class Search:
             found = self._server(source.place, source.series)
         else:
             found = self._disk(source.place, source.series)
-        if not found.scans and not found.refusals:
+        if not (found.scans or found.refusals or found.label_maps):
             named = " in the series named" if source.series else ""
             reasons = (f" Left out {reason}." for reason in found.left_out)
-            cause = f"It holds no CT scan as NIfTI or DICOM{named}.{''.join(reasons)}"
+            modality = modality_of(self.wanted)
+            cause = f"It holds no {modality} scan as NIfTI or DICOM{named}.{''.join(reasons)}"
             raise BadInputError(cause, source=source.place, code="no_study")
         return found
 
@@ -62,7 +64,7 @@ class Search:
 
         for files in _folders(path, is_cohort) if path.is_dir() else [[path]]:
             if volumes := [f for f in files if f.name.lower().endswith(_VOLUME_SUFFIXES)]:
-                found.add(self._volumes(volumes))
+                found.add(self._mr(volumes) if self.wanted == "mr" else self._volumes(volumes))
             others += [
                 f for f in files if not f.name.lower().endswith(_VOLUME_SUFFIXES + _NEVER_DICOM)
             ]
@@ -77,7 +79,7 @@ class Search:
             return FolderStore(self.identity.downloads.root / self.identity.patient_id(person))
 
         found = Found()
-        for address, files in download(url, inbox_of):
+        for address, files in download(url, modality_of(self.wanted), inbox_of):
             here = self._dicom(files, series)
             found.scans.extend(scan.at(address) for scan in here.scans)
             found.refusals.extend(r.model_copy(update={"source": address}) for r in here.refusals)
@@ -103,6 +105,16 @@ class Search:
         sidecars = sorted(files[0].parent.glob("*.[jJ][sS][oO][nN]"))
         return self._remembered(f"volumes {single}", [*files, *sidecars], search)
 
+    def _mr(self, files: list[Path]) -> Found:
+        from angioflow.ingest.mr_search import search_mr
+
+        # Each file apart, so that one new scan in a cohort's folder has no other read again.
+        found = Found()
+        for done, file in enumerate(files):
+            report_progress("finding studies", done, len(files))
+            found.add(self._remembered("mr", [file], partial(search_mr, file)))
+        return found
+
     def _remembered(self, kind: str, files: Sequence[Path], search: Callable[[], Found]) -> Found:
         stamps = [_stamp(file) for file in files]
         key = f"{SEARCHES}/{self.identity.digest(kind, FRAMES.version, stamps)}.json"
@@ -110,6 +122,18 @@ class Search:
             found = search()
             self.identity.private.write(key, found)
         return found
+
+
+def volume_files(path: Path) -> list[Path]:
+    """The file itself, or the volumes at any depth of a folder."""
+    if not path.exists():
+        raise BadInputError("There is no such file or folder.", source=path, code="unreadable")
+    if not path.is_dir():
+        return [path]
+    files = (file for files in _folders(path, lambda _: False) for file in files)
+    if volumes := [file for file in files if file.name.lower().endswith(_VOLUME_SUFFIXES)]:
+        return volumes
+    raise BadInputError("The folder holds no NIfTI, NRRD or MHA file.", source=path)
 
 
 def _stamp(file: Path) -> tuple[str, int, int, int]:

@@ -1,7 +1,9 @@
 """From the paths that a user gives to studies with keyed ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from angioflow.ingest.address import Address, address_of
 from angioflow.ingest.manifest import Entry, entry_of, manifest_in, read_manifest
@@ -16,6 +18,14 @@ from angioflow.store import layout
 from angioflow.store.workspace import Workspace, sha256_of
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+class Searched(NamedTuple):
+    """One source, or one row of a manifest."""
+
+    found: Found
+    entry: Entry | None
+    place: Path | str
 
 
 def find_studies(
@@ -34,31 +44,62 @@ def find_studies(
     search = Search(
         Identity.of(workspace), "single" if single else "either" if either else "dynamic"
     )
+    searched = search_sources(search, sources)
+    return gather(search.identity, searched, partial(_study, workspace, search.identity))
+
+
+def search_sources(search: Search, sources: Sequence[Path | str]) -> list[Searched]:
+    addresses = (address_of(str(source), Path.cwd()) for source in sources)
+    return [each for address in addresses for each in _search(search, address)]
+
+
+def gather(
+    identity: Identity,
+    searched: Sequence[Searched],
+    study_of: Callable[[Scan, Entry | None], StudySource],
+) -> tuple[list[StudySource], list[Failure]]:
+    """Make a study of each scan, once, and note where it came from."""
     studies: dict[str, StudySource] = {}
     failures = []
-    for source in sources:
-        for found, entry in _search(search, address_of(str(source), Path.cwd())):
-            for scan in found.scans:
-                if scan is found.scans[0]:
-                    scan.notes.extend(f"Left out {reason}." for reason in found.left_out)
-                try:
-                    _add(studies, study := _study(workspace, search.identity, scan, entry))
-                    if entry and entry.patient:
-                        search.identity.note_patient(scan, study.study, study.patient)
-                except BadInputError as error:
-                    found.refuse(error, scan.shown_as)
-            failures += [
-                Failure(r.source, BadInputError(r.cause, source=r.source, code=r.code))
-                for r in found.refusals
-            ]
+    for found, entry, _ in searched:
+        for scan in found.scans:
+            if scan is found.scans[0]:
+                scan.notes.extend(f"Left out {reason}." for reason in found.left_out)
+            try:
+                _add(studies, study := study_of(scan, entry))
+                if entry and entry.patient:
+                    identity.note_patient(scan.person, study.study, study.patient)
+            except BadInputError as error:
+                found.refuse(error, scan.shown_as)
+        failures += [
+            Failure(r.source, BadInputError(r.cause, source=r.source, code=r.code))
+            for r in found.refusals
+        ]
     for study in studies.values():
-        search.identity.note(
+        identity.note(
             TableRow(study=study.study, patient=study.patient, stamp=study.stamp, scan=study.scan)
         )
     return list(studies.values()), failures
 
 
-def _search(search: Search, address: Address) -> Iterator[tuple[Found, Entry | None]]:
+def as_before(workspace: Workspace, identity: Identity, scan: Scan, patient: str) -> StudySource:
+    """With all that was said of it when it was last given. `patient` is for a new study."""
+    source = StudySource(
+        study=identity.study_id(scan),
+        patient=patient,
+        stamp=identity.digest(scan.parts, scan.revision, [frame.time_s for frame in scan.frames]),
+        scan=scan,
+    )
+    key = layout.latest_key(layout.study_subject(source.study), INGEST.name)
+    if (before := workspace.read(key, IngestRecord)) is None:
+        return source
+    truth = before.truth
+    kept = truth and KeptTruth(version=truth, image=before.frames[truth.frame].image)
+    said = {"patient": before.patient, "split": before.split, "centre_lps_mm": before.centre_lps_mm}
+    return source.model_copy(update=said | {"truth": kept})
+
+
+def _search(search: Search, address: Address) -> Iterator[Searched]:
     source = address.place
     if isinstance(source, Path) and search.wanted != "single":
         source = manifest_in(source) or source
@@ -68,15 +109,15 @@ def _search(search: Search, address: Address) -> Iterator[tuple[Found, Entry | N
             or source.suffix.lower() not in _TABLE_SUFFIXES
             or source.is_dir()
         ):
-            yield search.source(address), None
+            yield Searched(search.source(address), None, source)
             return
         rows = read_manifest(source)
     except BadInputError as error:
-        yield _refused(error, source), None
+        yield _refused(error, source)
         return
     for row in rows:
         try:
-            entry = entry_of(row, source.parent)
+            entry = entry_of(row, source.parent, one_frame=search.wanted == "mr")
             if entry.study:
                 found = search.source(entry.study)
             else:
@@ -84,39 +125,27 @@ def _search(search: Search, address: Address) -> Iterator[tuple[Found, Entry | N
             if len(found.scans) > 1:
                 cause = f"Its study holds {len(found.scans)} scans. Give each its own row."
                 raise BadInputError(cause, code="manifest")
-            yield found, entry
+            yield Searched(found, entry, entry.study.place if entry.study else source)
         except BadInputError as error:
-            yield _refused(error, f"{source}, line {row.line}"), None
+            yield _refused(error, f"{source}, line {row.line}")
 
 
-def _refused(error: BadInputError, source: object) -> Found:
+def _refused(error: BadInputError, source: Path | str) -> Searched:
     found = Found()
     found.refuse(error, source)
-    return found
+    return Searched(found, None, source)
 
 
 def _study(
     workspace: Workspace, identity: Identity, scan: Scan, entry: Entry | None
 ) -> StudySource:
-    study = identity.study_id(scan)
     named = entry and entry.patient
-    source = StudySource(
-        study=study,
-        patient=identity.patient_id(named) if named else identity.patient_of(scan),
-        stamp=identity.digest(scan.parts, scan.revision, [frame.time_s for frame in scan.frames]),
-        scan=scan,
-        split=entry.split if entry else None,
-        truth=_truth(scan, entry) if entry else None,
-    )
-    key = layout.latest_key(layout.study_subject(study), INGEST.name)
-    if entry is None and (before := workspace.read(key, IngestRecord)):
-        # What a manifest once said still holds when the study is next given by its path.
-        truth = before.truth
-        kept = truth and KeptTruth(version=truth, image=before.frames[truth.frame].image)
-        return source.model_copy(
-            update={"patient": before.patient, "split": before.split, "truth": kept}
-        )
-    return source
+    patient = identity.patient_id(named) if named else identity.patient_of(scan)
+    source = as_before(workspace, identity, scan, patient)
+    if entry is None:
+        return source
+    said = {"patient": patient, "split": entry.split, "truth": _truth(scan, entry)}
+    return source.model_copy(update=said)
 
 
 def _truth(scan: Scan, entry: Entry) -> SuppliedTruth | None:

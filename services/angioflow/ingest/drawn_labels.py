@@ -1,0 +1,69 @@
+"""Put the labels that a person drew on an MR scan on that scan's grid, with their values."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.lattice import box_within
+from angioflow.imaging.volume import Array, Grid, Volume, bounding_box
+from angioflow.records.errors import BadInputError
+from angioflow.records.labels import LabelSet, Structure
+
+MAX_VALUE = 65_535
+_MAX_CHANGING_SHARE = 0.25
+_SAMPLED_PLANES = 24
+# What a NIfTI's scaling does to a whole number.
+_WHOLE = 0.01
+# The large arteries of a whole head come to less.
+_MAX_VESSEL_ML = 30
+
+
+def is_label_map(voxels: Array) -> bool:
+    """In a scan, noise changes the value from voxel to voxel, even at 8 bits."""
+    planes = voxels[:: max(len(voxels) // _SAMPLED_PLANES, 1)]
+    held = (planes != 0) & (planes != voxels.flat[0])
+    changes = held[..., 1:] & held[..., :-1] & (planes[..., 1:] != planes[..., :-1])
+    return bool(np.count_nonzero(changes) <= _MAX_CHANGING_SHARE * np.count_nonzero(held))
+
+
+def read_drawn(files: Sequence[Path], grid: Grid) -> tuple[Volume, LabelSet]:
+    """All files in one volume. What a cropped file leaves out is background."""
+    merged, found = np.zeros(grid.shape, np.uint8), set[int]()
+    for file in files:
+        try:
+            saved = read_volume(file).oriented_like(grid)
+            drawn = bounding_box(saved.voxels)
+            values = _values(saved, saved.voxels[drawn])
+            box = box_within(saved.grid, grid)
+        except BadInputError as error:
+            error.source = file
+            raise
+        merged = merged.astype(np.promote_types(merged.dtype, values.dtype), copy=False)
+        np.copyto(merged[box][drawn], values, where=values != 0)
+        found.update(np.unique(values).tolist())
+    structures = [Structure(value=value, name=f"value_{value}") for value in sorted(found - {0})]
+    return Volume(merged, grid), LabelSet(name="drawn", structures=structures)
+
+
+def _values(saved: Volume, drawn: Array) -> Array:
+    if not is_label_map(saved.voxels):
+        raise _fault("It is an image and not a label map. Give the segmentation that was saved.")
+    exact, counts = np.unique(drawn[drawn != 0], return_counts=True)
+    whole = np.rint(exact.astype(float))
+    if (odd := exact[(np.abs(exact - whole) > _WHOLE) | (whole < 0) | (whole > MAX_VALUE)]).size:
+        raise _fault(
+            f"It holds the value {odd[0]:g}, and labels are whole numbers from 0 to {MAX_VALUE:,}. "
+            "Is it a probability map, or was it interpolated?"
+        )
+    if not whole.any():
+        raise _fault("It is empty: no voxel is labelled. Save it again, or remove it.")
+    if (least_ml := counts[whole != 0].min() * saved.grid.voxel_mm3 / 1000) > _MAX_VESSEL_ML:
+        raise _fault(f"Its smallest label fills {least_ml:.0f} ml, so it is no map of vessels.")
+    rounded: Array = np.rint(drawn) if drawn.dtype.kind == "f" else drawn
+    return rounded.astype(np.min_scalar_type(int(whole.max())))
+
+
+def _fault(cause: str) -> BadInputError:
+    return BadInputError(cause, code="labels")
