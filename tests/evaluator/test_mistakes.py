@@ -139,6 +139,6 @@ def test_a_mirrored_prediction_is_pointed_out(score):
 @pytest.mark.parametrize(("end", "strongest"), [(25, "red"), (6, "green")])
 def test_a_vessel_seen_end_on_shows_as_most_of_it_was_scored(score, end, strongest):
     page = Path(score((labels(end, 3), labels(27, 3))).report).read_text("utf-8")
-    png = re.search(r'base64,([^"]+)" alt="Sagittal', page)[1]
+    _truth, png, *_ = re.findall(r'base64,([^"]+)" alt="Sagittal', page)
     sums = np.array(Image.open(io.BytesIO(base64.b64decode(png)))).sum(axis=(0, 1))
     assert ("red", "green", "blue")[sums.argmax()] == strongest

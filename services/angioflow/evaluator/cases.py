@@ -21,6 +21,8 @@ class TruthFile:
     unsure: Path | None = None
     classes: tuple[tuple[int, int], ...] = ()
     """For a file in a finer label set than the cohort's: each value, and what it counts as."""
+    widened_to: tuple[Path, ...] = ()
+    """NIfTI files in whose boxes too the truth is known: background, outside its own."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,23 @@ class Case:
     """By model."""
     patient: str | None = None
     image: Path | None = None
+    true_measures: Mapping[str, float] = field(default_factory=dict)
+    measures: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By model."""
 
 
 @dataclass(frozen=True)
 class Legend:
-    """What the values in the files mean."""
+    """What the values in the files mean, and what is known of the models."""
 
     truth: LabelSet
     models: Mapping[str, LabelSet]
     ignore: int | None = None
     """A value of the truth that marks unsure voxels."""
+    undertrained: tuple[str, ...] = ()
+
+    def shown(self, model: str) -> str:
+        return f"{model} (undertrained)" if model in self.undertrained else model
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,8 @@ def _score_case(case: Case, truth: Truth, scorer: Scorer, legend: Legend) -> Cas
         doubt = doubt_about(
             prediction, truth.labels, same_label_set=legend.models[model] == legend.truth
         )
-        notes += [f"The prediction of {model} {each}" for each in (note, doubt) if each]
+        shown = legend.shown(model)
+        notes += [f"The prediction of {shown} {each}" for each in (note, doubt) if each]
     lines = [scorer.centreline_mm(vessel) for vessel in CLASSES]
     if case.image and all(map(len, lines)):
         image = read_volume(case.image)

@@ -6,6 +6,8 @@ from functools import cached_property
 from statistics import fmean
 
 from angioflow.evaluator.cases import CaseResult, LeftOut, Legend
+from angioflow.evaluator.measures import Agreement, Measured, agreements_of, measured_in
+from angioflow.evaluator.metrics import METRICS, metric_columns
 from angioflow.evaluator.request import EvaluationSettings
 from angioflow.evaluator.scoring import is_partial
 from angioflow.evaluator.summary import Comparison, Samples, comparisons_of, means_of, samples_of
@@ -19,7 +21,8 @@ class Findings:
     legend: Legend
     settings: EvaluationSettings
     left_out: Sequence[LeftOut] = ()
-    assumptions: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+    """The first of the notes."""
 
     @property
     def models(self) -> list[str]:
@@ -45,21 +48,43 @@ class Findings:
     def classes(self) -> list[Target]:
         return self.targets("artery_vein") or self.targets("binary")
 
+    @property
+    def plain(self) -> bool:
+        """The truth is one structure, in full: there is nothing to tell apart but the models."""
+        divided = self.targets("artery_vein", "named")
+        return not divided and not is_partial(self.legend.truth, self.settings)
+
     @cached_property
     def samples(self) -> Samples:
         return samples_of(self.results)
 
     @cached_property
     def means(self) -> list[MeanScore]:
-        return means_of(self.samples)
+        return means_of(self.samples, self.legend.undertrained)
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        return comparisons_of(self.samples, self.models)
+        """In one unit: the same distance in another would only cost every test some power."""
+        columns = metric_columns(METRICS, self.settings.units[:1])
+        tested = {cell: each for cell, each in self.samples.items() if cell.metric in columns}
+        return comparisons_of(tested, self.models, self.legend.undertrained)
+
+    @cached_property
+    def measured(self) -> list[Measured]:
+        return measured_in(self.results, self.models)
+
+    @cached_property
+    def agreements(self) -> list[Agreement]:
+        return agreements_of(self.measured, self.legend.undertrained)
 
     @cached_property
     def notes(self) -> list[str]:
-        notes = list(self.assumptions)
+        notes = list(self.remarks)
+        if self.legend.undertrained:
+            notes.append(
+                f"Undertrained: {', '.join(self.legend.undertrained)}. Scores from less than a "
+                "full schedule do not show what a method can do, so no loss of theirs is tested."
+            )
         if self.measure == "agreement":
             notes.append("The truth holds automatic labels: these scores are agreement with them.")
         if is_partial(self.legend.truth, self.settings):

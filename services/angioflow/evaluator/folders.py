@@ -5,6 +5,7 @@ from pathlib import Path
 
 from angioflow.imaging.files import VOLUME_SUFFIXES
 from angioflow.records.errors import BadInputError
+from angioflow.records.names import folded, require_utf8
 
 MAX_CASES = 20_000
 # nnU-Net names an image after its case and its channel.
@@ -36,13 +37,14 @@ class Files:
         self.by_case: dict[str, list[Path]] = {}
         for file in [] if self.single else sorted(path.iterdir()):
             if file.name.lower().endswith(VOLUME_SUFFIXES) and not file.name.startswith("."):
-                self.by_case.setdefault(case_name(file).casefold(), []).append(file)
+                require_utf8(file)
+                self.by_case.setdefault(folded(case_name(file)), []).append(file)
         if not self.single and not self.by_case:
             raise BadInputError("The folder holds no NIfTI, NRRD or MHA file.", source=path)
         require_few(len(self.by_case), path)
 
     def find(self, case: str) -> Path:
-        found = [self.path] if self.single else self.by_case.get(case.casefold(), [])
+        found = [self.path] if self.single else self.by_case.get(folded(case), [])
         if len(found) == 1:
             return found[0]
         cause = (

@@ -1,6 +1,6 @@
 """Label files as lists of labelled voxels, on the truth's grid."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import MAX_VOXELS
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
@@ -42,6 +43,14 @@ class LabelMap:
 
     def without(self, left_out: VoxelSet) -> "LabelMap":
         return self.where(~self.voxels.within(left_out)) if len(left_out) else self
+
+    def moved_to(self, grid: Grid) -> "LabelMap | None":
+        """None unless its own grid is a box cut from that one."""
+        start = np.rint(grid.indices_zyx(self.grid.points_mm((0, 0, 0))))
+        held = (start >= 0).all() and (start + self.grid.shape <= grid.shape).all()
+        if not held or not grid.subgrid(self.grid.shape, start).matches(self.grid):
+            return None
+        return LabelMap(VoxelSet(self.voxels.flat_on(grid), grid), self.values)
 
 
 def read_label_map(path: Path) -> LabelMap:
@@ -107,6 +116,22 @@ def covered(points_mm: Floats, grid: Grid) -> Mask:
     indices = np.floor(grid.indices_zyx(points_mm) + 0.5)
     inside: Mask = ((indices >= 0) & (indices < grid.shape)).all(axis=1)
     return inside
+
+
+def widened(labels: LabelMap, others: Iterable[Grid], source: Path) -> LabelMap:
+    """On the smallest box of its own voxels that holds the other grids too."""
+    own = labels.grid
+    corners = np.rint(own.indices_zyx(np.concatenate([g.corners_mm() for g in (own, *others)])))
+    shape = np.ptp(corners, axis=0) + 1
+    if shape.prod() > MAX_VOXELS:
+        raise BadInputError(
+            f"The box around it and its predictions is past the limit of {MAX_VOXELS:,} voxels. "
+            "Check that all are of one scan.",
+            source=source,
+            code="no_overlap",
+        )
+    grid = own.subgrid(shape, corners.min(axis=0))
+    return LabelMap(VoxelSet(labels.voxels.flat_on(grid), grid), labels.values)
 
 
 def on_truth_grid(

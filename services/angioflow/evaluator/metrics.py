@@ -4,6 +4,7 @@ docs/evaluation.md defines them. Distances run between voxel centres, and come f
 over a structure's surface: the nearest voxel of a structure, seen from outside, is on its surface.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -67,6 +68,9 @@ METRICS = {
     ),
 }
 
+LEADING = ("dice", "cldice", "hd95", "avd")
+"""The black-blood paper's three, and clDice."""
+
 
 def metric_title(column: str, *, arrow: bool = False) -> str:
     metric = metric_of(column)
@@ -78,14 +82,20 @@ def metric_column(name: str, unit: str) -> str:
     return f"{name}_{unit}" if METRICS[name].kind == "distance" else name
 
 
+def metric_columns(names: Iterable[str], units: Sequence[str]) -> list[str]:
+    """A distance has one for each unit."""
+    return list(dict.fromkeys(metric_column(name, unit) for name in names for unit in units))
+
+
 def metric_of(column: str) -> Metric:
     return METRICS[column.removesuffix("_mm").removesuffix("_voxels")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ruler:
     """How distances are taken on one grid, all in one unit."""
 
+    unit: str
     steps: Floats
     """3 x 3; a row is the step along one axis of the grid."""
     tolerance: float
@@ -95,39 +105,42 @@ class Ruler:
 class Shape:
     """A structure, with all that does not depend on what it is compared with."""
 
-    def __init__(self, voxels: VoxelSet, ruler: Ruler) -> None:
-        self.voxels, self.ruler = voxels, ruler
+    def __init__(self, voxels: VoxelSet, rulers: Iterable[Ruler]) -> None:
+        self.voxels = voxels
         self.surface = voxels.on_surface()
         self.central = on_centreline(voxels, depths_mm(voxels))
         self.components = count_components(voxels)
         self._shell = voxels[self.surface]
-        self._tree = KDTree(self._shell.indices_zyx @ ruler.steps, leafsize=32, balanced_tree=False)
+        self._trees = {
+            ruler: KDTree(self._shell.indices_zyx @ ruler.steps, leafsize=32, balanced_tree=False)
+            for ruler in rulers
+        }
 
-    def reach_from(self, other: "Shape") -> "Reach":
+    def reach_from(self, other: "Shape", ruler: Ruler) -> "Reach":
         inside = other.voxels.within(self.voxels)
         if not len(self.voxels):
-            return Reach(other, inside, np.full(len(inside), self.ruler.missed))
+            return Reach(other, inside, np.full(len(inside), ruler.missed))
         distance = np.zeros(len(inside))
         asked = np.flatnonzero(~inside | (other.surface & ~other.voxels.within(self._shell)))
         many = len(asked) > max(_QUERY_CHUNK, _DENSE_SHARE * np.prod(self.voxels.grid.shape))
-        nearest = self._nearest_everywhere() if many else None
+        nearest = self._nearest_everywhere(ruler) if many else None
         for start in range(0, len(asked), _QUERY_CHUNK):
             part = asked[start : start + _QUERY_CHUNK]
             zyx = other.voxels.indices_zyx[part]
             if nearest is None:
-                distance[part] = self._tree.query(zyx @ self.ruler.steps)[0]
+                distance[part] = self._trees[ruler].query(zyx @ ruler.steps)[0]
             else:
                 apart = nearest[:, *zyx.T].T - zyx
-                distance[part] = np.linalg.norm(apart @ self.ruler.steps, axis=1)
+                distance[part] = np.linalg.norm(apart @ ruler.steps, axis=1)
         return Reach(other, inside, distance)
 
-    def _nearest_everywhere(self) -> Array:
+    def _nearest_everywhere(self, ruler: Ruler) -> Array:
         """(3, z, y, x): the index of the nearest surface voxel."""
         from scipy import ndimage
 
         nearest: Array = ndimage.distance_transform_edt(
             ~self._shell.dense(True, bool),
-            np.linalg.norm(self.ruler.steps, axis=1),
+            np.linalg.norm(ruler.steps, axis=1),
             return_distances=False,
             return_indices=True,
         )
@@ -164,12 +177,11 @@ def recall_metrics(truth: Reach, part: Mask | bool = True) -> dict[str, float]:
     return {name: float(values.mean()) for name, values in samples.items() if len(values)}
 
 
-def two_sided_metrics(truth: Reach, prediction: Reach) -> dict[str, float]:
+def two_sided_metrics(truth: Reach, prediction: Reach, ruler: Ruler) -> dict[str, float]:
     """The metrics that count false positives too. Between two empty structures there are none."""
     sizes = len(truth.inside), len(prediction.inside)
     if not any(sizes):
         return {}
-    ruler = truth.shape.ruler
     error = {"component_error": float(abs(truth.shape.components - prediction.shape.components))}
     if not all(sizes):
         worst = dict.fromkeys(("dice", "precision", "cldice", "surface_dice"), 0.0)

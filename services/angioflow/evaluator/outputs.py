@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from angioflow.evaluator.findings import Findings
+from angioflow.evaluator.measures import Agreement
 from angioflow.evaluator.report import write_report
 from angioflow.evaluator.scoring import is_partial, missed_mm
 from angioflow.evaluator.summary import Comparison
@@ -17,8 +18,9 @@ from angioflow.stage.progress import report_progress
 TABLE, SUMMARY, REPORT = "scores.csv", "summary.json", "report.html"
 _COLUMNS = (
     *("case", "setting", "structure", "metric", "value"),
-    *("model", "patient", "phase", "early", "truth_kind", "measure", "caveat"),
+    *("model", "patient", "phase", "early", "truth_kind", "measure", "caveat", "undertrained"),
 )
+_MEASURES_COLUMNS = ("case", "patient", "model", "quantity", "truth", "value", "undertrained")
 _FORMAT = 1
 
 
@@ -34,6 +36,15 @@ def write_outputs(path_of: Callable[[str], Path], findings: Findings) -> list[st
         "means.csv": (tuple(MeanScore.model_fields), means),
         "comparisons.csv": (tuple(Comparison.model_fields), comparisons),
     }
+    agreements = [agreement.model_dump() for agreement in findings.agreements]
+    if findings.measured:
+        undertrained = findings.legend.undertrained
+        measured = [
+            {**each._asdict(), "undertrained": each.model in undertrained}
+            for each in findings.measured
+        ]
+        tables["measures.csv"] = (_MEASURES_COLUMNS, measured)
+        tables["measures_agreement.csv"] = (tuple(Agreement.model_fields), agreements)
     for name, (columns, content) in tables.items():
         write_table(path_of(name), columns, content)
     truth_set, settings = findings.legend.truth, findings.settings
@@ -46,9 +57,11 @@ def write_outputs(path_of: Callable[[str], Path], findings: Findings) -> list[st
             **settings.model_dump(),
             "missed_mm": missed_mm(truth_set, settings),
             "partial_truth": is_partial(truth_set, settings),
+            "whole_truth": all(result.case.truth.widened_to for result in findings.results),
         },
         "truth_labels": truth_set.model_dump(),
         "models": {model: labels.model_dump() for model, labels in findings.legend.models.items()},
+        "undertrained": findings.legend.undertrained,
         "notes": findings.notes,
         "left_out": [{"case": each.case, "cause": str(each.error)} for each in findings.left_out],
         "cases": [
@@ -65,6 +78,7 @@ def write_outputs(path_of: Callable[[str], Path], findings: Findings) -> list[st
         ],
         "means": means,
         "comparisons": comparisons,
+        "measures_agreement": agreements,
     }
     path_of(SUMMARY).write_text(json.dumps(summary, indent=1, allow_nan=False), encoding="utf-8")
     write_report(path_of(REPORT), findings)
@@ -74,7 +88,7 @@ def write_outputs(path_of: Callable[[str], Path], findings: Findings) -> list[st
 def _rows(findings: Findings) -> Iterator[dict[str, object]]:
     for result in findings.results:
         case, contrast = result.case, result.contrast
-        about = {
+        about: dict[str, object] = {
             "case": case.name,
             "patient": case.patient,
             "phase": contrast and contrast.phase,
@@ -83,5 +97,6 @@ def _rows(findings: Findings) -> Iterator[dict[str, object]]:
             "measure": measure_name([case.truth.kind]),
         }
         for model, scores in result.scores.items():
+            about |= {"model": model, "undertrained": model in findings.legend.undertrained}
             for score in scores:
-                yield {**about, **score._asdict(), "model": model, "value": round(score.value, 6)}
+                yield {**about, **score._asdict(), "value": round(score.value, 6)}

@@ -10,6 +10,7 @@ from angioflow.evaluator.cases import Case, LeftOut, TruthFile
 from angioflow.evaluator.folders import Files, case_name, require_few
 from angioflow.imaging.files import VOLUME_SUFFIXES
 from angioflow.records.errors import BadInputError
+from angioflow.records.names import as_on_disk, folded, folded_patient
 from angioflow.records.scores import TruthKind
 from angioflow.records.tables import Row, read_table
 
@@ -63,13 +64,13 @@ class _Pairing:
         self._predictions = {m: Files(p, "prediction") for m, p in sources.predictions.items()}
         given = {"truth": sources.truth, "image": sources.images, "unsure": sources.unsure}
         self._files = {role: Files(path, role) for role, path in given.items() if path}
-        listed = dict.fromkeys(row["model"] for row in self._rows if row["model"])
-        self._models = list(self._predictions or listed or [_ONLY_MODEL])
-        if unknown := [model for model in listed if model not in self._models]:
+        listed = {folded(row["model"]): row["model"] for row in self._rows if row["model"]}
+        self._models = list(self._predictions or listed.values() or [_ONLY_MODEL])
+        if unknown := [listed[key] for key in listed if key not in map(folded, self._models)]:
             cause = f"It names the model {unknown[0]}; those given are {', '.join(self._models)}."
             raise BadInputError(cause, source=manifest)
-        # Spreadsheets change the case of what is typed, which must not split a patient in two.
-        self._patients = {row["patient"].casefold(): row["patient"] for row in self._rows[::-1]}
+        # Spreadsheets change letter case and drop zeros, which must not split a patient in two.
+        self._patients = {folded_patient(row["patient"]): row["patient"] for row in self._rows[::-1]}
 
     def rows_by_case(self) -> dict[str, list[Row]]:
         if self._manifest:
@@ -80,7 +81,7 @@ class _Pairing:
             raise BadInputError("Give every model as a file, or every model as a folder.")
         if singles and not truth.single:
             # As a shell's `predictions/*` gives them.
-            paired = sorted({case_name(path).casefold() for path in singles} & truth.by_case.keys())
+            paired = sorted({folded(case_name(path)) for path in singles} & truth.by_case.keys())
             if len(paired) > 1:
                 raise BadInputError(
                     f"The files of the cases {paired[0]} and {paired[1]} were given as models of "
@@ -105,7 +106,7 @@ class _Pairing:
                 name = case_name(_typed_path(file))
             if not name:
                 raise BadInputError(f"Line {row.line} names no case.", source=self._manifest)
-            by_case.setdefault(names.setdefault(name.casefold(), name), []).append(row)
+            by_case.setdefault(names.setdefault(folded(name), name), []).append(row)
         if not by_case:
             raise BadInputError("It lists no case.", source=self._manifest)
         return by_case
@@ -113,7 +114,7 @@ class _Pairing:
     def case(self, name: str, rows: Sequence[Row]) -> Case:
         predictions = {}
         for model in self._models:
-            own = [row for row in rows if row["model"] in ("", model)]
+            own = [row for row in rows if folded(row["model"]) in ("", folded(model))]
             cell = self._cell(name, own, "prediction")
             predictions[model] = self._required(name, cell, self._predictions.get(model), model)
         optional = {
@@ -127,7 +128,7 @@ class _Pairing:
         if kind not in get_args(TruthKind):
             cause = f"The truth_kind of {name} is {kind}, not {' or '.join(get_args(TruthKind))}."
             raise BadInputError(cause, source=self._manifest)
-        patient = self._patients.get(self._cell(name, rows, "patient").casefold())
+        patient = self._patients.get(folded_patient(self._cell(name, rows, "patient")))
         file = TruthFile(truth, cast(TruthKind, kind), optional["unsure"])
         return Case(name, file, predictions, patient or None, optional["image"])
 
@@ -144,7 +145,7 @@ class _Pairing:
         used = {
             p.resolve() for case in cases for p in (case.truth.path, *case.predictions.values())
         }
-        named = {each.case.casefold() for each in left_out}
+        named = {folded(each.case) for each in left_out}
         folders = [*self._predictions.values(), self._files.get("truth")]
         stray = {
             key: path
@@ -177,13 +178,13 @@ class _Pairing:
         if not cell or not self._manifest:
             return files.find(case) if files else None
         starts = [files.path] if files and not files.single else []
-        paths = [start / _typed_path(cell) for start in (*starts, self._manifest.parent)]
+        paths = [as_on_disk(start, str(_typed_path(cell))) for start in (*starts, self._manifest.parent)]
         for path in paths:
             # A file of that name elsewhere may be the truth, or another model's prediction.
             inside = all(path.parent.resolve().is_relative_to(s.resolve()) for s in starts)
             if inside and path.is_file():
                 return path.resolve()
-        if files and cell.casefold() in files.by_case:
+        if files and folded(cell) in files.by_case:
             return files.find(cell)
         where = f" in {starts[0]}" if starts else ""
         cause = f"Case {case} names {cell}, and there is no such file{where}."

@@ -1,22 +1,24 @@
-"""The evaluation's page: its tables. Plots are in `report_figures`."""
+"""The evaluation's page, and its tables of means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 
 from angioflow.evaluator import report_figures
+from angioflow.evaluator.cells import number, span, stacked
 from angioflow.evaluator.findings import Findings
-from angioflow.evaluator.metrics import METRICS, metric_column, metric_title
+from angioflow.evaluator.metrics import LEADING, METRICS, metric_columns, metric_title
+from angioflow.evaluator.report_comparisons import comparisons
 from angioflow.evaluator.report_figures import SCANS_TITLES
+from angioflow.evaluator.report_measures import measures
 from angioflow.evaluator.scoring import missed_mm
-from angioflow.evaluator.summary import Comparison
 from angioflow.evaluator.worst_cases import worst_cases
 from angioflow.records.scores import CAVEAT_MARKS, MeanScore, Scans, Setting
 from angioflow.reporting.page import Section, banner, table, wide, write_page
 
 _OPEN_NOTES = 6
-_LEVEL = 0.05
+_MODELS_IN_TITLE = 3
 
 
 def write_report(path: Path, findings: Findings) -> None:
@@ -24,14 +26,17 @@ def write_report(path: Path, findings: Findings) -> None:
         _binary(findings),
         _by_class(findings),
         report_figures.distributions(findings),
-        _comparison(findings),
+        comparisons(findings),
+        measures(findings),
         report_figures.by_phase(findings),
         _named(findings),
         _by_radius(findings),
         worst_cases(findings),
         _definitions(findings),
     ]
-    title = f"{findings.measure.capitalize()} of {', '.join(findings.models)}"
+    names = list(map(findings.legend.shown, findings.models))
+    scored = ", ".join(names) if len(names) <= _MODELS_IN_TITLE else f"{len(names)} models"
+    title = f"{findings.measure.capitalize()} of {scored}"
     write_page(path, title, [s for s in sections if s and s.parts], top=_top(findings))
 
 
@@ -57,39 +62,37 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _number(value: float) -> str:
-    return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
-
-
 def _cell(mean: MeanScore) -> Markup:
-    text = Markup("<b>{}</b>{}").format(_number(mean.value), CAVEAT_MARKS[mean.caveat])
-    if mean.sd is None or mean.low is None or mean.high is None:
+    text = Markup("<b>{}</b>{}").format(number(mean.value), CAVEAT_MARKS[mean.caveat])
+    if mean.sd is None:
         return text
-    return Markup(
-        '<span style="white-space: nowrap">{} ±{}<br><small>{} to {}</small></span>'
-    ).format(text, _number(mean.sd), _number(mean.low), _number(mean.high))
+    return stacked(Markup("{} ±{}").format(text, number(mean.sd)), span(mean.low, mean.high))
+
+
+def _metric_groups(plain: bool) -> list[list[str]]:
+    """The metrics of each table. Where the dynamic CTA paper's apply, they come first."""
+    first = LEADING if plain else [name for name, m in METRICS.items() if m.recall]
+    return [list(first), [name for name in METRICS if name not in first]]
 
 
 def _score_tables(
     findings: Findings, setting: Setting, scans: Sequence[Scans], *, folded_as: str | None = None
 ) -> list[Markup]:
-    """The paper's metrics in one table, and those that count false positives in another."""
-    tables = []
-    for recall in (True, False):
-        names = [name for name, metric in METRICS.items() if metric.recall == recall]
-        columns = [metric_column(name, findings.settings.unit) for name in names]
+    tables: list[Markup] = []
+    for names in _metric_groups(findings.plain and setting == "binary"):
+        columns = metric_columns(names, findings.settings.units)
         rows: dict[tuple[Scans, str, str], dict[str, MeanScore]] = {}
         for mean in findings.means:
             if mean.setting == setting and mean.scans in scans and mean.metric in columns:
                 rows.setdefault((mean.scans, mean.structure, mean.model), {})[mean.metric] = mean
         if not rows:
             continue
-        by_scans = len({key[0] for key in rows}) > 1
+        by_scans, by_structure = len({key[0] for key in rows}) > 1, setting != "binary"
         lines = [
             [
                 *([SCANS_TITLES[group]] if by_scans else []),
-                structure,
-                model,
+                *([structure] if by_structure else []),
+                findings.legend.shown(model),
                 max(mean.cases for mean in cells.values()),
                 *(_cell(cells[column]) if column in cells else None for column in columns),
             ]
@@ -97,9 +100,10 @@ def _score_tables(
                 rows.items(), key=lambda row: scans.index(row[0][0])
             )
         ]
-        header = [*(["scans"] if by_scans else []), "structure", "model", "cases"]
+        header = [*["scans"] * by_scans, *["structure"] * by_structure, "model", "cases"]
         titles = [metric_title(column, arrow=True) for column in columns]
-        folded = folded_as and f"{folded_as}: {', '.join(METRICS[name].title for name in names)}"
+        folded = folded_as or ("More" if findings.plain and tables else None)
+        folded = folded and f"{folded}: {', '.join(METRICS[name].title for name in names)}"
         tables.append(wide(table([*header, *titles], lines, folded_as=folded)))
     return tables
 
@@ -137,54 +141,15 @@ def _named(findings: Findings) -> Section:
     )
 
 
-def _by_radius(findings: Findings) -> Section:
+def _by_radius(findings: Findings) -> Section | None:
+    if len({mean.structure for mean in findings.means if mean.setting == "radius"}) < 2:
+        return None
     return Section(
         "By vessel radius",
         "Wide vessels hold most voxels, so they hide thin ones in every other table. The radius "
         "is the true vessel's, at the nearest point of its centreline.",
-        _score_tables(findings, "radius", ["all"]),
+        _score_tables(findings, "radius", ["all"], folded_as="Table" if findings.plain else None),
     )
-
-
-def _comparison(findings: Findings) -> Section | None:
-    if len(findings.models) < 2:
-        return None
-    main: list[Comparison] = []
-    rest: list[Comparison] = []
-    for each in findings.comparisons:
-        leading = each.metric in ("dice", "cldice", "mdc") and each.setting != "named"
-        (main if leading and each.scans == "all" else rest).append(each)
-    parts = [wide(_comparison_table(main))] if main else []
-    if rest:
-        parts.append(_comparison_table(rest, f"{len(rest)} more comparisons"))
-    return Section(
-        "Differences between models",
-        "A paired permutation test over patients. The adjustment covers all tests of one "
-        "setting and group of scans; the intervals are not adjusted. With n patients no p-value "
-        "can be under 2 / 2ⁿ, so a small test set shows little.",
-        parts or [Markup("<p>A test takes at least two patients.</p>")],
-    )
-
-
-def _comparison_table(comparisons: Iterable[Comparison], folded_as: str | None = None) -> Markup:
-    rows = [
-        (
-            each.structure,
-            SCANS_TITLES[each.scans],
-            metric_title(each.metric, arrow=True) + CAVEAT_MARKS[each.caveat],
-            f"{each.model} minus {each.against}",
-            f"{each.difference:+.3f}",
-            f"{each.low:+.3f} to {each.high:+.3f}",
-            each.patients,
-            f"{each.p:.2g}",
-            Markup("<b>{:.2g}</b>" if each.p_adjusted < _LEVEL else "{:.2g}").format(
-                each.p_adjusted
-            ),
-        )
-        for each in comparisons
-    ]
-    columns = ("structure", "scans", "metric", "models", "difference", "95% interval", "n", "p")
-    return table((*columns, "p, adjusted"), rows, folded_as=folded_as)
 
 
 def _definitions(findings: Findings) -> Section:
@@ -193,6 +158,6 @@ def _definitions(findings: Findings) -> Section:
         "Definitions",
         "A structure that one side lacks scores 0, and lies at a distance of "
         f"{missed_mm(findings.legend.truth, settings):g} mm. The tolerance of surface Dice is "
-        f"{settings.tolerance:g} {settings.unit}. Unsure voxels are left out of both sides.",
+        f"{settings.tolerance:g} {settings.units[0]}. Unsure voxels are left out of both sides.",
         [table(("metric", "meaning"), ((m.title, m.meaning) for m in METRICS.values()))],
     )

@@ -7,7 +7,13 @@ from markupsafe import Markup
 from angioflow.evaluator.cases import EARLY, CaseResult
 from angioflow.evaluator.figures import BoxRow, Dot, box_plot, hue, legend, scatter_plot
 from angioflow.evaluator.findings import Findings
-from angioflow.evaluator.metrics import metric_column, metric_of, metric_title
+from angioflow.evaluator.metrics import (
+    LEADING,
+    metric_column,
+    metric_columns,
+    metric_of,
+    metric_title,
+)
 from angioflow.evaluator.targets import Target
 from angioflow.records.scores import CAVEAT_MARKS, Scans
 from angioflow.reporting.page import Section, fold
@@ -39,21 +45,30 @@ def _plot(rows: Sequence[BoxRow], metric: str) -> list[Markup]:
 
 
 def _model_legend(findings: Findings) -> Markup:
-    return legend([(model, hue(index)) for index, model in enumerate(findings.models)])
+    return legend([(findings.legend.shown(m), hue(n)) for n, m in enumerate(findings.models)])
 
 
 def distributions(findings: Findings) -> Section | None:
     if len(findings.results) < 2:
         return None
-    parts = [_model_legend(findings)]
-    for name in ("dice", "cldice", "mdc", "adhd", "hd95", "avd"):
-        metric = metric_column(name, findings.settings.unit)
-        rows = [
-            _row(t.name, findings, findings.results, t, metric)
-            for t in findings.targets("binary", "artery_vein")
-        ]
-        parts += _plot(rows, metric)
+    names, units = (*LEADING, "mdc", "adhd"), findings.settings.units
+    first = metric_columns(LEADING if findings.plain else names, units[:1])
+    more = [column for column in metric_columns(names, units) if column not in first]
+    parts = [] if findings.plain else [_model_legend(findings)]
+    parts += [plot for metric in first for plot in _spread(findings, metric)]
+    if plots := [plot for metric in more for plot in _spread(findings, metric)]:
+        parts.append(fold("; ".join(map(metric_title, more)), plots, opened=False))
     return Section("Spread over cases", "Each dot is a case; point at one for its name.", parts)
+
+
+def _spread(findings: Findings, metric: str) -> list[Markup]:
+    """A row for each structure or, if there is but one, for each model."""
+    targets = findings.targets("binary", "artery_vein")
+    rows = [_row(target.name, findings, findings.results, target, metric) for target in targets]
+    if findings.plain:
+        boxes = zip(findings.models, rows[0].boxes, strict=True)
+        rows = [BoxRow(findings.legend.shown(model), [box]) for model, box in boxes]
+    return _plot(rows, metric)
 
 
 def by_name(findings: Findings) -> list[Markup]:
@@ -69,7 +84,7 @@ def by_phase(findings: Findings) -> Section | None:
     phased = [result for result in findings.results if result.contrast]
     if not phased:
         return None
-    metrics = ("mdc", metric_column("adhd", findings.settings.unit))
+    metrics = ("mdc", metric_column("adhd", findings.settings.units[0]))
     parts = [_model_legend(findings)]
     for metric in metrics:
         rows = [
@@ -99,9 +114,8 @@ def by_phase(findings: Findings) -> Section | None:
             x_label = "← venous · artery minus vein, HU · arterial →"
             y_label = f"{target.name}: {metric_title(metric)}"
             plots.append(scatter_plot(points, x_label, y_label, share=metric == "mdc"))
-        parts.append(
-            fold(f"Each scan of {model}, coloured by patient", plots, opened=len(parts) < 4)
-        )
+        title = f"Each scan of {findings.legend.shown(model)}, coloured by patient"
+        parts.append(fold(title, plots, opened=len(parts) < 4))
     return Section(
         "By contrast phase",
         "A scan is arterial if its mean HU is higher on the true arteries' centrelines than on "

@@ -22,6 +22,11 @@ class EvaluationSettings(Model):
     merge_sides: bool = False
     """Score the left and the right vessel of a name as one."""
 
+    @property
+    def units(self) -> tuple[str, ...]:
+        """The first is the tolerance's, and the one that models are compared in."""
+        return ("mm", "voxels") if self.unit == "both" else (self.unit,)
+
 
 class ScoredScan(Model):
     """One test scan. Its files lie in one pose; their grids may differ."""
@@ -54,5 +59,5 @@ class EvaluationRequest(Model):
 
 
 EVALUATOR = Stage(
-    "evaluator", 1, EvaluationRequest, Evaluation, "angioflow.evaluator.stage:run", "evaluator"
+    "evaluator", 2, EvaluationRequest, Evaluation, "angioflow.evaluator.stage:run", "evaluator"
 )

@@ -1,5 +1,6 @@
 """Score predictions against one truth, in every setting that the two label sets allow."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from angioflow.evaluator.metrics import (
 )
 from angioflow.evaluator.radius import BANDS, radius_bands
 from angioflow.evaluator.request import EvaluationSettings
-from angioflow.evaluator.targets import answer_to, targets_of
+from angioflow.evaluator.targets import Target, answer_to, targets_of
 from angioflow.imaging.volume import Floats, Grid
 from angioflow.records.label_sets import TOPCOW
 from angioflow.records.labels import LabelSet
@@ -43,23 +44,23 @@ def missed_mm(label_set: LabelSet, settings: EvaluationSettings) -> float:
     return settings.missed_mm or (_TOPCOW_MISSED_MM if topcow else _TOPBRAIN_MISSED_MM)
 
 
-def _ruler(grid: Grid, label_set: LabelSet, settings: EvaluationSettings) -> Ruler:
+def _ruler(unit: str, grid: Grid, label_set: LabelSet, settings: EvaluationSettings) -> Ruler:
     missed = missed_mm(label_set, settings)
-    if settings.unit == "voxels":
-        return Ruler(np.eye(3), settings.tolerance, missed / float(grid.spacing_zyx_mm.min()))
-    return Ruler(grid.index_to_lps[:3, :3].T, settings.tolerance, missed)
+    if unit == "voxels":
+        return Ruler(unit, np.eye(3), settings.tolerance, missed / float(grid.spacing_zyx_mm.min()))
+    return Ruler(unit, grid.index_to_lps[:3, :3].T, settings.tolerance, missed)
 
 
 class _Shapes(dict[frozenset[int], Shape]):
     """The structures of a label map, each made once however many settings ask for it."""
 
-    def __init__(self, labels: LabelMap, ruler: Ruler) -> None:
-        self._labels, self._ruler = labels, ruler
+    def __init__(self, labels: LabelMap, rulers: Sequence[Ruler]) -> None:
+        self._labels, self._rulers = labels, rulers
 
     def of(self, values: frozenset[int]) -> Shape:
         values &= self._labels.distinct
         if values not in self:
-            self[values] = Shape(self._labels.select(values), self._ruler)
+            self[values] = Shape(self._labels.select(values), self._rulers)
         return self[values]
 
 
@@ -69,8 +70,8 @@ class Scorer:
     def __init__(self, truth: LabelMap, label_set: LabelSet, settings: EvaluationSettings) -> None:
         self._settings = settings
         self._partial = is_partial(label_set, settings)
-        self._ruler = _ruler(truth.grid, label_set, settings)
-        shapes = _Shapes(truth, self._ruler)
+        self._rulers = [_ruler(unit, truth.grid, label_set, settings) for unit in settings.units]
+        shapes = _Shapes(truth, self._rulers)
         targets = targets_of(label_set, settings.merge_sides)
         self._truths = {target: shapes.of(target.values) for target in targets}
         self._classes = {t.name: t for t in targets if t.setting == "artery_vein"}
@@ -86,28 +87,32 @@ class Scorer:
 
     def score(self, prediction: LabelMap, label_set: LabelSet) -> list[Score]:
         """`prediction` lies on the truth's grid."""
-        shapes, scores = _Shapes(prediction, self._ruler), []
-        for target, truth in self._truths.items():
+        shapes = _Shapes(prediction, self._rulers)
+        scores: dict[tuple[Setting, str, str], Score] = {}
+        for target in self._truths:
             values, coarser = answer_to(target, label_set, self._settings.merge_sides)
-            predicted = shapes.of(values)
-            found = predicted.reach_from(truth)
-            metrics = recall_metrics(found)
-            if not coarser:
-                metrics |= two_sided_metrics(found, truth.reach_from(predicted))
-            scores += self._rows(target.setting, target.name, metrics, coarser)
-            for index, band in enumerate(BANDS if target in self._bands else ()):
-                metrics = recall_metrics(found, self._bands[target] == index)
-                scores += self._rows("radius", f"{target.name}, {band}", metrics, coarser)
-        return scores
+            for ruler in self._rulers:
+                for score in self._scores(target, shapes.of(values), ruler, coarser):
+                    # A further unit adds its distances alone.
+                    scores.setdefault(score[:3], score)
+        return list(scores.values())
 
-    def _rows(
-        self, setting: Setting, structure: str, metrics: dict[str, float], coarser: bool
-    ) -> list[Score]:
-        rows = []
-        for name, value in metrics.items():
-            caveat: Caveat | None = "coarser_prediction" if coarser else None
-            if self._partial and not METRICS[name].recall:
-                caveat = "partial_truth"
-            column = metric_column(name, self._settings.unit)
-            rows.append(Score(setting, structure, column, value, caveat))
-        return rows
+    def _scores(
+        self, target: Target, predicted: Shape, ruler: Ruler, coarser: bool
+    ) -> Iterator[Score]:
+        def rows(setting: Setting, structure: str, metrics: dict[str, float]) -> Iterator[Score]:
+            for name, value in metrics.items():
+                caveat: Caveat | None = "coarser_prediction" if coarser else None
+                if self._partial and not METRICS[name].recall:
+                    caveat = "partial_truth"
+                yield Score(setting, structure, metric_column(name, ruler.unit), value, caveat)
+
+        truth = self._truths[target]
+        found = predicted.reach_from(truth, ruler)
+        metrics = recall_metrics(found)
+        if not coarser:
+            metrics |= two_sided_metrics(found, truth.reach_from(predicted, ruler), ruler)
+        yield from rows(target.setting, target.name, metrics)
+        for index, band in enumerate(BANDS if target in self._bands else ()):
+            metrics = recall_metrics(found, self._bands[target] == index)
+            yield from rows("radius", f"{target.name}, {band}", metrics)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from dataclasses import replace
+from pathlib import Path
 
 from angioflow.evaluator.cases import Case, Legend, TruthFile
 from angioflow.evaluator.cohort import score_cohort
@@ -18,17 +20,23 @@ def run(request: EvaluationRequest, attempt: Attempt) -> Evaluation:
     models = list(request.scans[0].predictions)
     if not models or any(scan.predictions.keys() != set(models) for scan in request.scans):
         raise BadInputError("Every test scan needs a prediction of every model.")
+    named = {*request.undertrained, *(model for scan in request.scans for model in scan.measures)}
+    if unknown := sorted(named - set(models)):
+        raise BadInputError(f"{unknown[0]} is not among the scored models: {', '.join(models)}.")
     truth_sets = [scan.truth.label_set for scan in request.scans]
     legend = Legend(
         truth=_common(truth_sets),
         models={model: request.prediction_labels.get(model, ARTERY_VEIN) for model in models},
+        undertrained=tuple(model for model in models if model in request.undertrained),
     )
     cases = [_case(scan, legend.truth, attempt) for scan in request.scans]
+    if request.whole_truth:
+        cases = _with_whole_truths(cases)
     results, left_out = score_cohort(cases, legend, request.settings)
     if left_out:
         # A promotion must not rest on the cases that happened to be readable.
         raise BadInputError(f"Test scan {left_out[0].case}: {left_out[0].error.cause}")
-    findings = Findings(results, legend, request.settings)
+    findings = Findings(results, legend, request.settings, remarks=request.notes)
     files = {name: attempt.keep(name) for name in write_outputs(attempt.path, findings)}
     return Evaluation(
         models=models,
@@ -66,7 +74,18 @@ def _case(scan: ScoredScan, common: LabelSet, attempt: Attempt) -> Case:
         predictions={model: attempt.fetch(labels) for model, labels in scan.predictions.items()},
         patient=scan.patient,
         image=attempt.fetch(scan.image) if scan.image else None,
+        true_measures=scan.true_measures,
+        measures=scan.measures,
     )
+
+
+def _with_whole_truths(cases: list[Case]) -> list[Case]:
+    """Cases that share a truth go on sharing it."""
+    predicted: dict[TruthFile, list[Path]] = {}
+    for case in cases:
+        predicted.setdefault(case.truth, []).extend(case.predictions.values())
+    whole = {truth: replace(truth, widened_to=tuple(paths)) for truth, paths in predicted.items()}
+    return [replace(case, truth=whole[case.truth]) for case in cases]
 
 
 def _snapshot(request: EvaluationRequest) -> str:

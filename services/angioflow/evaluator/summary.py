@@ -1,11 +1,11 @@
 """From the scores of cases to means over patients, and to comparisons between models."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -51,13 +51,15 @@ class Comparison(Model):
     against: str
     difference: float
     """`model` minus `against`: the mean over the patients that both have a score for."""
-    low: float
-    high: float
+    low: float | None
+    high: float | None
     patients: int
-    p: float
-    p_adjusted: float
+    p: float | None
+    p_adjusted: float | None
     """Adjusted over all tests of the same setting and scans."""
     caveat: Caveat | None
+    undertrained: Literal["model", "against", "both"] | None
+    """Where such a model loses, there is no interval and no p-value: its training may be why."""
 
 
 def samples_of(results: Iterable[CaseResult]) -> Samples:
@@ -85,7 +87,7 @@ def _means_of_named(scores: Sequence[Score]) -> Iterator[Score]:
             yield Score("named", MEAN_OF_NAMED, metric, fmean(s.value for s in these), caveat)
 
 
-def means_of(samples: Samples) -> list[MeanScore]:
+def means_of(samples: Samples, undertrained: Collection[str]) -> list[MeanScore]:
     means = []
     for cell, by_model in samples.items():
         most = 1.0 if metric_of(cell.metric).kind == "share" else np.inf
@@ -102,6 +104,7 @@ def means_of(samples: Samples) -> list[MeanScore]:
                 cases=sum(map(len, sample.by_patient.values())),
                 patients=len(values),
                 caveat=sample.caveat,
+                undertrained=model in undertrained,
             )
             means.append(mean)
     return means
@@ -116,7 +119,9 @@ class _Pair(NamedTuple):
     caveat: Caveat | None
 
 
-def comparisons_of(samples: Samples, models: Sequence[str]) -> list[Comparison]:
+def comparisons_of(
+    samples: Samples, models: Sequence[str], undertrained: Collection[str]
+) -> list[Comparison]:
     families: dict[tuple[Setting, Scans], list[_Pair]] = defaultdict(list)
     for pair in _pairs(samples, models):
         families[pair.cell.setting, pair.cell.scans].append(pair)
@@ -125,21 +130,31 @@ def comparisons_of(samples: Samples, models: Sequence[str]) -> list[Comparison]:
         patients = sorted({patient for pair in family for patient in pair.differences})
         table = [[pair.differences.get(patient, 0) for patient in patients] for pair in family]
         comparisons += [
-            Comparison(
-                **pair.cell._asdict(),
-                model=pair.models[0],
-                against=pair.models[1],
-                difference=fmean(pair.differences.values()),
-                low=pair.interval[0],
-                high=pair.interval[1],
-                patients=len(pair.differences),
-                p=p,
-                p_adjusted=adjusted,
-                caveat=pair.caveat,
-            )
+            _comparison(pair, p, adjusted, undertrained)
             for pair, p, adjusted in zip(family, *paired_tests(np.array(table)), strict=True)
         ]
     return comparisons
+
+
+def _comparison(
+    pair: _Pair, p: float, p_adjusted: float, undertrained: Collection[str]
+) -> Comparison:
+    """A withheld test still counts in its family: to drop it by its result would bias the rest."""
+    difference = fmean(pair.differences.values())
+    gain = difference if metric_of(pair.cell.metric).kind == "share" else -difference
+    first, second = (model in undertrained for model in pair.models)
+    withheld = (first and gain < 0) or (second and gain > 0)
+    test = {"low": pair.interval[0], "high": pair.interval[1], "p": p, "p_adjusted": p_adjusted}
+    return Comparison(
+        **pair.cell._asdict(),
+        model=pair.models[0],
+        against=pair.models[1],
+        difference=difference,
+        patients=len(pair.differences),
+        caveat=pair.caveat,
+        undertrained=("both" if second else "model") if first else "against" if second else None,
+        **(dict.fromkeys(test) if withheld else test),
+    )
 
 
 def _pairs(samples: Samples, models: Sequence[str]) -> Iterator[_Pair]:

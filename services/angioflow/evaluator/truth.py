@@ -4,7 +4,14 @@ import hashlib
 from pathlib import Path
 
 from angioflow.evaluator.cases import Legend, TruthFile
-from angioflow.evaluator.label_maps import LabelMap, as_labelled, on_truth_grid, read_label_map
+from angioflow.evaluator.label_maps import (
+    LabelMap,
+    as_labelled,
+    on_truth_grid,
+    read_label_map,
+    widened,
+)
+from angioflow.imaging.nifti import read_grid
 from angioflow.imaging.sparse import VoxelSet
 
 
@@ -12,11 +19,13 @@ class Truth:
     """A truth's labels, less its unsure voxels, which are taken out of predictions too."""
 
     def __init__(self, file: TruthFile, legend: Legend) -> None:
-        self._legend = legend
+        self._legend, self._whole = legend, bool(file.widened_to)
         labels = read_label_map(file.path)
+        if self._whole:
+            labels = widened(labels, map(read_grid, file.widened_to), file.path)
         self._unsure: list[VoxelSet] = []
         if file.unsure:
-            unsure, _ = on_truth_grid(read_label_map(file.unsure), labels, file.unsure)
+            unsure, _ = self._onto(read_label_map(file.unsure), labels, file.unsure)
             self._unsure.append(unsure.voxels)
         if legend.ignore in labels.distinct:
             self._unsure.append(labels.voxels[labels.values == legend.ignore])
@@ -40,8 +49,12 @@ class Truth:
         if label_set == self._legend.truth and self._legend.ignore in labels.distinct:
             labels = labels.where(labels.values != self._legend.ignore)
         labels = as_labelled(labels, label_set, path, "--prediction-labels")
-        labels, note = on_truth_grid(labels, self.labels, path)
+        labels, note = self._onto(labels, self.labels, path)
         return self._sure(labels), note
+
+    def _onto(self, labels: LabelMap, truth: LabelMap, path: Path) -> tuple[LabelMap, str | None]:
+        moved = labels.moved_to(truth.grid) if self._whole else None
+        return (moved, None) if moved else on_truth_grid(labels, truth, path)
 
     def _sure(self, labels: LabelMap) -> LabelMap:
         for unsure in self._unsure:

@@ -12,17 +12,18 @@ from angioflow.evaluator.findings import Findings
 from angioflow.evaluator.metrics import metric_title
 from angioflow.evaluator.projection import projection
 from angioflow.evaluator.scoring import Score
-from angioflow.evaluator.targets import answer_to
+from angioflow.evaluator.targets import Target, answer_to
 from angioflow.evaluator.truth import Truth
 from angioflow.records.scores import CAVEAT_MARKS
 from angioflow.reporting.colours import ARTERY_COLOUR, VEIN_COLOUR, Colour, css
 from angioflow.reporting.page import Section, figure, fold, table, wide
-from angioflow.reporting.slices import AXIAL, CORONAL, SAGITTAL
+from angioflow.reporting.slices import AXIAL, CORONAL, SAGITTAL, Plane
 
 _FALSE_COLOUR: Colour = (175, 175, 175)
 _MISSED_COLOUR: Colour = (60, 220, 90)
 _PICTURED_CASES = 3
 _OPEN_ROWS = 10
+_Table = tuple[list[str], list[list[str | None]]]
 
 
 def _standing(scores: Sequence[Score]) -> float:
@@ -33,11 +34,46 @@ def _standing(scores: Sequence[Score]) -> float:
     return 1.0
 
 
-def _marked(score: Score) -> str:
-    return f"{score.value:.3f}{CAVEAT_MARKS[score.caveat]}"
+def _marked(score: Score | None) -> str | None:
+    return f"{score.value:.3f}{CAVEAT_MARKS[score.caveat]}" if score else None
 
 
 def worst_cases(findings: Findings) -> Section:
+    cases = sorted(findings.results, key=lambda r: fmean(map(_standing, r.scores.values())))
+    header, rows = _by_case(findings, cases) if findings.plain else _by_case_and_model(findings)
+    parts = [wide(table(header, rows[:_OPEN_ROWS]))]
+    if more := rows[_OPEN_ROWS:]:
+        parts.append(table(header, more, folded_as=f"{len(more)} more"))
+    colours = {f"true {target.name}": _colour(target) for target in findings.classes}
+    colours |= {"false": _FALSE_COLOUR, "missed": _MISSED_COLOUR}
+    parts.append(legend([(name, css(colour)) for name, colour in colours.items()]))
+    shown = dict.fromkeys(range(min(_PICTURED_CASES, len(cases))), "")
+    shown.setdefault(len(cases) // 2, ", the median case")
+    for rank, remark in shown.items():
+        pictures = list(_projections(findings, cases[rank]))
+        parts.append(fold(cases[rank].case.name + remark, pictures, opened=rank == 0))
+    caption = (
+        "The truth stands beside each model, at one scale. A pixel of a projection shows as missed "
+        "if half of the true voxels behind it are. False vessels show only where no true one does."
+    )
+    if len(findings.classes) > 1:
+        caption += (
+            " A model without classes answers for arteries and veins with one mask, so each class "
+            "shows as false in the other's picture."
+        )
+    return Section("Cases, the worst first", caption, parts)
+
+
+def _by_case(findings: Findings, cases: Sequence[CaseResult]) -> _Table:
+    (vessel,) = findings.classes
+    rows = [
+        [result.case.name, *(_marked(result.score(m, vessel, "dice")) for m in findings.models)]
+        for result in cases
+    ]
+    return ["Dice of case", *map(findings.legend.shown, findings.models)], rows
+
+
+def _by_case_and_model(findings: Findings) -> _Table:
     ranked = sorted(
         ((result, model) for result in findings.results for model in findings.models),
         key=lambda pair: _standing(pair[0].scores[pair[1]]),
@@ -45,61 +81,52 @@ def worst_cases(findings: Findings) -> Section:
     columns = [
         (t, metric) for t in findings.targets("binary", "artery_vein") for metric in ("dice", "mdc")
     ]
-    header = ["case", "model", "phase", *(f"{t.name} {metric_title(m)}" for t, m in columns)]
+    phased = any(result.period for result in findings.results)
     rows = [
         [
             result.case.name,
-            model,
-            result.period,
-            *((s := result.score(model, *column)) and _marked(s) for column in columns),
+            findings.legend.shown(model),
+            *[result.period] * phased,
+            *(_marked(result.score(model, *column)) for column in columns),
         ]
         for result, model in ranked
     ]
-    parts = [wide(table(header, rows[:_OPEN_ROWS]))]
-    if more := rows[_OPEN_ROWS:]:
-        parts.append(table(header, more, folded_as=f"{len(more)} more"))
-    colours = {"true artery or vessel": ARTERY_COLOUR, "true vein": VEIN_COLOUR}
-    colours |= {"false": _FALSE_COLOUR, "missed": _MISSED_COLOUR}
-    parts.append(legend([(name, css(colour)) for name, colour in colours.items()]))
-    cases = list({result.case.name: result for result, _ in ranked}.values())
-    shown = dict.fromkeys(range(min(_PICTURED_CASES, len(cases))), "")
-    shown.setdefault(len(cases) // 2, ", the median case")
-    for rank, remark in shown.items():
-        pictures = list(_projections(findings, cases[rank]))
-        parts.append(fold(cases[rank].case.name + remark, pictures, opened=rank == 0))
-    return Section(
-        "Cases, the worst first",
-        "A pixel of a projection shows as missed if half of the true voxels behind it are. False "
-        "vessels show only where no true one does. "
-        "A model without classes answers for arteries and veins with one mask, so each class "
-        "shows as false in the other's picture.",
-        parts,
-    )
+    titles = [f"{target.name} {metric_title(metric)}" for target, metric in columns]
+    return ["case", "model", *["phase"] * phased, *titles], rows
+
+
+def _colour(target: Target) -> Colour:
+    return VEIN_COLOUR if target.name == "vein" else ARTERY_COLOUR
 
 
 def _projections(findings: Findings, result: CaseResult) -> Iterator[Markup]:
     truth = Truth(result.case.truth, findings.legend)
+    predictions = {m: truth.prediction(path, m)[0] for m, path in result.case.predictions.items()}
     grid = truth.labels.grid
-    for model, path in result.case.predictions.items():
-        prediction, _ = truth.prediction(path, model)
-        shown = np.concatenate([truth.labels.voxels.indices_zyx, prediction.voxels.indices_zyx])
-        if not len(shown):
-            continue
-        shown_mm = grid.points_mm(shown[:: 1 + len(shown) // 200_000])
-        extent_mm = np.array([shown_mm.min(axis=0), shown_mm.max(axis=0)])
-        for target in findings.classes:
-            true = truth.labels.select(target.values)
-            values, _ = answer_to(target, findings.legend.models[model], merge_sides=False)
-            predicted = prediction.select(values)
+    shown = [each.voxels.indices_zyx for each in (truth.labels, *predictions.values())]
+    shown_mm = grid.points_mm(np.concatenate([zyx[:: 1 + len(zyx) // 200_000] for zyx in shown]))
+    if not len(shown_mm):
+        return
+    extent_mm = np.array([shown_mm.min(axis=0), shown_mm.max(axis=0)])
+    voxel_mm = float(grid.spacing_zyx_mm.max())
+    for target in findings.classes:
+        true = truth.labels.select(target.values)
+        rows: dict[Plane, list[Markup]] = {CORONAL: [], SAGITTAL: [], AXIAL: []}
+        for model in (None, *predictions):
+            predicted, caption = true, "truth"
+            if model is not None:
+                values, _ = answer_to(target, findings.legend.models[model], merge_sides=False)
+                predicted, caption = predictions[model].select(values), findings.legend.shown(model)
+                if dice := _marked(result.score(model, target, "dice")):
+                    caption += f", Dice {dice}"
             found, false = true.within(predicted), predicted[~predicted.within(true)]
             layers = [
                 (false[false.on_surface()].points_mm(), _FALSE_COLOUR),
-                (
-                    true[found].points_mm(),
-                    VEIN_COLOUR if target.name == "vein" else ARTERY_COLOUR,
-                ),
+                (true[found].points_mm(), _colour(target)),
                 (true[~found].points_mm(), _MISSED_COLOUR),
             ]
-            for plane in (CORONAL, SAGITTAL, AXIAL):
-                picture = projection(layers, plane, extent_mm, float(grid.spacing_zyx_mm.max()))
-                yield figure(picture, f"{model}: {target.name}, {plane.name.lower()}")
+            for plane, row in rows.items():
+                row.append(figure(projection(layers, plane, extent_mm, voxel_mm), caption))
+        for plane, row in rows.items():
+            beside = Markup('<div class="beside">{}</div>').format(Markup().join(row))
+            yield fold(f"{target.name}, {plane.name.lower()}", [beside], opened=plane == CORONAL)

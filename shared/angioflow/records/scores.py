@@ -35,6 +35,8 @@ class MeanScore(Model):
     cases: int
     patients: int
     caveat: Caveat | None = None
+    undertrained: bool = False
+    """The model did not get its full schedule."""
 
 
 class Evaluation(Model):

@@ -35,7 +35,7 @@ def command(
     truth_kind: TruthKind = "supplied",
     partial_truth: bool | None = None,
     merge_sides: Annotated[bool | None, Parameter(negative=())] = None,
-    unit: Literal["mm", "voxels"] | None = None,
+    unit: Literal["mm", "voxels", "both"] | None = None,
     tolerance: float | None = None,
     missed_mm: float | None = None,
     settings: SettingsOption = None,
@@ -69,7 +69,7 @@ def command(
     unit
         Of distances; mm by default.
     tolerance
-        Of surface Dice, in that unit; 1 by default.
+        Of surface Dice, in that unit, or in mm with both; 1 by default.
     missed_mm
         The distance charged for a missing structure; 290 by default, 90 for topcow.
     """
