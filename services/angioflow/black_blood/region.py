@@ -103,7 +103,7 @@ class _Head:
 
     def __init__(self, scan: Volume) -> None:
         coarse = coarse_copy(scan, _VOXEL_MM)
-        low, middle, high = np.quantile(coarse.voxels, (0.002, 0.5, 0.998))
+        low, high = np.quantile(coarse.voxels, (0.002, 0.998))
         if low == high:
             raise _not_found(f"It is blank: all but a few of its values are {low:g}.")
         if (
@@ -173,4 +173,4 @@ def _inside(grid: Grid, points_mm: Floats) -> Mask:
 
 
 def _not_found(cause: str) -> BadInputError:
-    return BadInputError(f"{cause} {_ADVICE}", code="geometry")
+    return BadInputError(f"{cause} {_ADVICE}", code="no_region")

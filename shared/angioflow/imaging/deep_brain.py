@@ -4,8 +4,6 @@ Its coordinates are the "region coordinates" of the black-blood pipeline: millim
 of the mid-sagittal plane, behind the anterior commissure and, about, above it.
 """
 
-from functools import cache
-
 import numpy as np
 
 from angioflow.imaging.volume import Floats, Grid, Volume
@@ -52,7 +50,6 @@ _LOW_MM, _HIGH_MM = np.array([0, -100, -60]), np.array([76, 120, 90])
 _LINKS = 6
 
 
-@cache
 def deep_brain(voxel_mm: float, widening_mm: float = 0.0) -> Volume:
     """White matter is 1. `widening_mm` swells the ventricles, as age and disease do."""
     axes = [np.arange(low, high, voxel_mm) for low, high in zip(_LOW_MM, _HIGH_MM, strict=True)]
@@ -66,7 +63,6 @@ def deep_brain(voxel_mm: float, widening_mm: float = 0.0) -> Volume:
     ):
         _paint(left, axes, np.add(chain, widening_mm * np.array(swelling)), FLUID)
     voxels = np.ascontiguousarray(np.concatenate([left[:0:-1], left]).T)
-    voxels.flags.writeable = False
     return Volume(voxels, Grid.axial(voxels.shape, voxel_mm, (-axes[0][-1], *_LOW_MM[1:])))
 
 
