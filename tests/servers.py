@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -80,27 +80,45 @@ def use_s3(patch, url, user, password, ca=None):
         patch.setenv("AWS_CA_BUNDLE", str(ca))
 
 
+class MinioServer(ExitStack):
+    """A server with the bucket `bucket`, which the AWS_* variables name while it is entered."""
+
+    def __init__(self, folder, *, tls=False):
+        super().__init__()
+        self._folder, self._address = folder, f"127.0.0.1:{free_port()}"
+        self._url = f"{'https' if tls else 'http'}://{self._address}"
+        self._password, self._ca = (
+            secrets.token_hex(16),
+            _certify(folder / "certs") if tls else None,
+        )
+        self._running = self.enter_context(ExitStack())
+
+    def __enter__(self):
+        self.restart()
+        patch = self.enter_context(pytest.MonkeyPatch.context())
+        use_s3(patch, self._url, "tests", self._password, self._ca)
+        connect().make_bucket("bucket")
+        return self
+
+    def restart(self):
+        """Kill it if it runs, and start it on the same data and port."""
+        self._running.close()
+        command = [tool("minio"), "server", self._folder / "data", "--address", self._address]
+        command += ["--certs-dir", self._folder / "certs"]
+        environment = {
+            "HOME": str(self._folder),
+            "MINIO_ROOT_USER": "tests",
+            "MINIO_ROOT_PASSWORD": self._password,
+            **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off"),
+        }
+        ready = f"{self._url}/minio/health/cluster"
+        self.process = self._running.enter_context(serving(command, ready, environment, self._ca))
+
+
 @contextmanager
 def minio(folder, *, tls=False):
-    """A server with the bucket `bucket`, which the AWS_* variables then name. Gives its data."""
-    port, password, ca = free_port(), secrets.token_hex(16), None
-    if tls:
-        ca = _certify(folder / "certs")
-    url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
-    command = [tool("minio"), "server", folder / "data", "--address", f"127.0.0.1:{port}"]
-    environment = {
-        "HOME": str(folder),
-        "MINIO_ROOT_USER": "tests",
-        "MINIO_ROOT_PASSWORD": password,
-        **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off"),
-    }
-    command += ["--certs-dir", folder / "certs"]
-    with (
-        serving(command, f"{url}/minio/health/cluster", environment, ca),
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        use_s3(patch, url, "tests", password, ca)
-        connect().make_bucket("bucket")
+    """A `MinioServer`. Gives the folder of its data."""
+    with MinioServer(folder, tls=tls):
         yield folder / "data"
 
 

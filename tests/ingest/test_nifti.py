@@ -171,7 +171,7 @@ def test_a_bad_frame_is_named_with_its_cause(tmp_path, refused, workspace, spoil
 
 
 def test_too_many_frames_are_refused(tmp_path, refused):
-    assert "limit of 100" in refused(save(tmp_path / "a.nii", np.zeros((101, 2, 2, 2), np.int16)))
+    assert "limit of 200" in refused(save(tmp_path / "a.nii", np.zeros((201, 2, 2, 2), np.int16)))
 
 
 def test_a_write_that_fails_is_a_passing_fault_and_leaves_nothing(tmp_path, workspace):
@@ -204,4 +204,8 @@ def test_a_workspace_refuses_another_key(tmp_path, cli, workspace, monkeypatch):
     assert row["study"] != other["study"]
     assert "not the key" in cli("ingest", tmp_path / "in", "-o", workspace, expect=2).stderr
     assert (tmp_path / "another/key").stat().st_mode & 0o077 == 0
-    assert json.loads((workspace / "identity.json").read_text()).keys() == {"check", "table"}
+    assert json.loads((workspace / "identity.json").read_text()).keys() == {
+        "_sha256",
+        "check",
+        "table",
+    }

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import Metric
@@ -12,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from angioflow.monitor.ledger import Ledger
 from angioflow.monitor.metrics import gauge, metrics_of
-from angioflow.records.errors import AngioflowError
+from angioflow.records.errors import AngioflowError, PassingFaultError
 from angioflow.store.locations import open_store
 from angioflow.store.workspace import Workspace
 
@@ -50,7 +51,10 @@ def serve(
     location: str, address: str, port: int, refresh_s: float, retrain_every_hours: float | None
 ) -> None:
     """Until SIGTERM. The workspace need not exist yet."""
-    monitor = Monitor(Workspace(open_store(location)), retrain_every_hours)
+    workspace = Workspace(open_store(location), read_only=True)
+    with suppress(PassingFaultError):
+        workspace.is_marked()
+    monitor = Monitor(workspace, retrain_every_hours)
     registry = CollectorRegistry()
     registry.register(monitor)
     start_http_server(port, address, registry)

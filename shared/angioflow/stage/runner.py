@@ -143,8 +143,9 @@ def _carried_out(
     workspace = attempt.workspace
     try:
         record: RecordT = pkgutil.resolve_name(stage.entry)(request, attempt)
-        left = workspace.damage.mend(faulty, made := list(artifacts_in(record)))
-        if unmade := next((artifact for artifact in left if artifact in made), None):
+        made = {artifact.key: artifact for artifact in artifacts_in(record)}
+        left = workspace.damage.mend(faulty, made.values())
+        if unmade := next((artifact for artifact in left if artifact.key in made), None):
             raise workspace.lost(unmade)
     except BaseException:
         with suppress(OSError, PassingFaultError):
@@ -156,4 +157,6 @@ def _carried_out(
         return earlier
     # If this seems to fail, the files stay: the record may have arrived, and be in use already.
     workspace.write(key, record)
+    for artifact in left:
+        workspace.damage.clear(artifact.key)
     return record

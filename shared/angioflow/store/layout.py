@@ -14,12 +14,14 @@ EVENTS = "events"
 COHORT = "cohort"
 """The subject of stages that work on many studies at once."""
 LATEST = "latest.json"
+SPARE = ".spare"
 
 _ATTEMPT = re.compile(r".*?/\d{8}T\d{6}-[0-9a-f]+(?=/)")
+_SECOND_COPY = re.compile(r"((?<=/\d{6})-[^/]+\.json|\.spare)$")
 # No stage's rerun would write these again, or later commands work from them alone.
 _WITH_SPARE = re.compile(
     r"identity\.json|(models|datasets)/[^/]+/[^/]+\.json"
-    r"|studies/[^/]+/(ingest|case_import|quality|lsa_measurement)/latest\.json"
+    r"|studies/[^/]+/(ingest|case_import|quality|lsa_measurement)/latest\.json|studies/[^/]+/review/.*"
 )
 
 
@@ -55,8 +57,13 @@ def study_of(key: str) -> str | None:
 
 
 def spare_key(key: str) -> str | None:
-    """Where a record's second copy lies, if it has one."""
-    return f"{key.removesuffix('.json')}.spare" if _WITH_SPARE.fullmatch(key) else None
+    """Where the second copy of a record, or of a correction's file, lies, if it has one."""
+    return key.removesuffix(".json") + SPARE if _WITH_SPARE.fullmatch(key) else None
+
+
+def first_copy(key: str) -> str:
+    """The record of which this key is the spare or the twin, or else the key itself."""
+    return _SECOND_COPY.sub(".json", key)
 
 
 def events_prefix(subject: str, topic: str) -> str:

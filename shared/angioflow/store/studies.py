@@ -93,7 +93,8 @@ def before_last_correction(workspace: Workspace, study: str) -> LabelVersion | N
 
 
 def _states(workspace: Workspace, kind: type[ResultT]) -> list[StudyState[ResultT]]:
-    states = (_state(workspace, name, kind) for name in workspace.store.children(layout.STUDIES))
+    studies = workspace.store.children(layout.STUDIES)
+    states = workspace.store.each(lambda study: _state(workspace, study, kind), studies)
     return [state for state in states if state]
 
 

@@ -97,7 +97,9 @@ class Workspace:
 
     def keep(self, key: str) -> Artifact:
         """Store the file that was written at `store.local_path(key)`."""
-        size_bytes = self.store.local_path(key).stat().st_size
+        size_bytes = (path := self.store.local_path(key)).stat().st_size
+        if spare := layout.spare_key(key):
+            self.store.write(spare, path.read_bytes())
         return Artifact(key=key, sha256=self.store.upload(key), size_bytes=size_bytes)
 
     def holds(self, artifact: Artifact) -> bool:
@@ -105,9 +107,14 @@ class Workspace:
 
     def fetch(self, artifact: Artifact) -> Path:
         """A file with the artifact's content, for reading only."""
-        if (path := self.store.download(artifact.key, artifact.sha256)) is None:
-            raise self.lost(artifact)
-        return path
+        if path := self.store.download(artifact.key, artifact.sha256):
+            return path
+        spare = layout.spare_key(artifact.key)
+        if spare and self.store.sha256(spare) == artifact.sha256:
+            self.restore(artifact.key, spare)
+            if path := self.store.download(artifact.key, artifact.sha256):
+                return path
+        raise self.lost(artifact)
 
     def lost(self, artifact: Artifact) -> PassingFaultError:
         """Note the file, so that its stage makes it again."""

@@ -10,7 +10,7 @@ from angioflow.cli.options import (
     WorkspaceOption,
 )
 from angioflow.cli.output import print_result
-from angioflow.local.forget import forget
+from angioflow.local.forget import Forgotten, forget
 from angioflow.records.errors import BadInputError
 
 
@@ -34,18 +34,19 @@ def command(
     dry_run
         Only say what would go.
     """
-    result = forget(patient, workspace, dry_run=True)
-    # An anonymiser may have given many people one PatientID, and corrections cannot be made again.
-    if not (yes or dry_run) and (len(result.studies) > 1 or result.decisions or result.evaluations):
-        listed = "; ".join(source or study for study, source in result.studies.items())
-        raise BadInputError(
-            f"This erases {len(result.studies)} studies ({listed}), {result.decisions} review "
-            f"decisions and {len(result.evaluations)} evaluations for good. "
-            "If that is right, add --yes.",
-            source=patient,
-        )
-    if not dry_run:
-        result = forget(result.patient, workspace)
+
+    def confirm(doomed: Forgotten) -> None:
+        # An anonymiser may give many people one PatientID, and corrections cannot be made again.
+        if not yes and (len(doomed.studies) > 1 or doomed.decisions or doomed.evaluations):
+            listed = "; ".join(source or study for study, source in doomed.studies.items())
+            raise BadInputError(
+                f"This erases {len(doomed.studies)} studies ({listed}), {doomed.decisions} review "
+                f"decisions and {len(doomed.evaluations)} evaluations for good. "
+                "If that is right, add --yes.",
+                source=patient,
+            )
+
+    result = forget(patient, workspace, dry_run=dry_run, before_erasing=confirm)
     print_result(asdict(result), as_json=as_json)
     if result.models:
         print(

@@ -1,14 +1,16 @@
 """Run a pipeline as a plain loop."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from angioflow.ingest.request import StudySource
 from angioflow.pipelines.run import Pipeline, Plan, Run, run_cohort_step, run_study_step
 from angioflow.pipelines.settings import Settings
 from angioflow.records.base import Model
-from angioflow.records.errors import BadInputError
+from angioflow.records.errors import CONFLICT, DAMAGED, BadInputError, PassingFaultError
 from angioflow.registration.request import Template
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
@@ -49,6 +51,18 @@ def plan_run(
     return Run(workspace, plan, by_study)
 
 
+def require_studies(
+    studies: Sequence[StudySource],
+    failures: Sequence[Failure],
+    on_failure: Callable[[Failure], None],
+) -> None:
+    """For a run whose cohort steps would otherwise go on with what the workspace already had."""
+    if failures and not studies:
+        for failure in failures[:-1]:
+            on_failure(failure)
+        raise failures[-1].error
+
+
 def execute(
     run: Run,
     pipeline: Pipeline,
@@ -56,17 +70,40 @@ def execute(
 ) -> list[Failure]:
     """Bad input sets a study aside. Any other error, and any in a cohort step, ends the run."""
     failures = []
-    for batch in run.plan.batches:
-        for study in batch:
-            failure = run_study(run, pipeline, study)
+    try:
+        for study in (study for batch in run.plan.batches for study in batch):
+            failure = _mending(partial(run_study, run, pipeline, study))
             on_study(run.sources[study], failure)
             failures += [failure] if failure else []
             run.workspace.store.release()
-    summary = Summary(studies=len(run.sources), failed=[f.study for f in failures if f.study])
-    run.workspace.write(layout.summary_key(run.plan.run), summary)
+        _mending(partial(_run_cohort, run, pipeline))
+    finally:
+        # It also tells the monitor that the run is over.
+        summary = Summary(studies=len(run.sources), failed=[f.study for f in failures if f.study])
+        with suppress(OSError, PassingFaultError):
+            run.workspace.write(layout.summary_key(run.plan.run), summary)
+    return failures
+
+
+def _mending(work: Callable[[], ResultT]) -> ResultT:
+    """Once more for each file that turns out damaged, and each decision that another run beat."""
+    seen = set()
+    while True:
+        try:
+            return work()
+        except PassingFaultError as error:
+            if error.code not in (DAMAGED, CONFLICT) or error.source in seen:
+                raise
+            seen.add(error.source)
+
+
+def _run_cohort(run: Run, pipeline: Pipeline) -> None:
+    # A cohort step may be the first to read a study's file, which only its own steps can make.
+    for study in run.sources.keys() & set(map(layout.study_of, run.workspace.damage.noted)):
+        run_study(run, pipeline, study)
     for step in pipeline.cohort_steps:
         run_cohort_step(run, step)
-    return failures
+        run.workspace.store.release()
 
 
 def results_of(

@@ -2,8 +2,12 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from angioflow.dataset_builder.definitions import import_key
 from angioflow.dataset_builder.request import CASE_IMPORT, ImportedDataset
@@ -19,6 +23,10 @@ from angioflow.store.workspace import Workspace
 _OWNING_STAGES = (INGEST.name, CASE_IMPORT.name)
 _EVALUATIONS = "evaluations"
 _STUDY_ID = re.compile(r"s-[0-9a-f]{12}")
+
+
+class _Owned(BaseModel):
+    patient: str
 
 
 @dataclass(frozen=True)
@@ -37,21 +45,29 @@ class Forgotten:
     erased: bool
 
 
-def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False) -> Forgotten:
-    """`patient` is their id, their name in a manifest, their PatientID, or one of their studies."""
+def forget(
+    patient: Path | str,
+    workspace: Path | str,
+    *,
+    dry_run: bool = False,
+    before_erasing: Callable[[Forgotten], None] = lambda _: None,
+) -> Forgotten:
+    """`patient` is their id, their name in a manifest, their PatientID, or one of their studies.
+
+    `before_erasing` is shown what will go, and may refuse by raising.
+    """
     space = Workspace.open(workspace, create=False)
     identity = Identity.of(space)
     rows = {row.study: row for row in identity.rows()}
     owners = {study: row.patient for study, row in rows.items()} | _owners(space)
     meant = _patient(space, identity, str(patient), owners, rows)
     studies = [study for study, owner in owners.items() if owner == meant]
-    logs = [layout.events_prefix(layout.study_subject(study), "review") for study in studies]
     scans = [rows[study].scan for study in studies if study in rows]
     theirs, unchecked = _evaluations(space, identity, meant, studies, scans)
     result = Forgotten(
         patient=meant,
         studies={study: rows[study].scan.shown_as if study in rows else None for study in studies},
-        decisions=len([key for prefix in logs for key in space.store.walk(prefix)]),
+        decisions=sum(map(partial(_decisions, space), studies)),
         # By study too: a manifest may have named the patient only after a model was trained.
         models=[
             model.name
@@ -63,6 +79,7 @@ def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False)
         erased=not dry_run,
     )
     if not dry_run:
+        before_erasing(result)
         for prefix in theirs:
             space.store.delete(prefix)
         _erase_copies(space, meant, studies)
@@ -76,17 +93,25 @@ def forget(patient: Path | str, workspace: Path | str, *, dry_run: bool = False)
             for stage in sorted(space.store.children(subject), key=_OWNING_STAGES.__contains__):
                 space.store.delete(f"{subject}/{stage}")
             space.store.delete(subject)
-            identity.erase(study)
+            space.store.delete(f"{layout.DAMAGED}/{subject}")
+        identity.erase(studies)
     return result
 
 
 def _owners(space: Workspace) -> dict[str, str]:
-    records = {
-        (study, space.store.read(layout.latest_key(layout.study_subject(study), stage)))
-        for study in space.store.children(layout.STUDIES)
-        for stage in _OWNING_STAGES
-    }
-    return {study: json.loads(record)["patient"] for study, record in records if record}
+    def owner(study: str) -> str | None:
+        keys = (layout.latest_key(layout.study_subject(study), stage) for stage in _OWNING_STAGES)
+        return next((found.patient for key in keys if (found := space.read(key, _Owned))), None)
+
+    studies = space.store.children(layout.STUDIES)
+    owners = zip(studies, space.store.each(owner, studies), strict=True)
+    return {study: patient for study, patient in owners if patient}
+
+
+def _decisions(space: Workspace, study: str) -> int:
+    """Counted by their files, so that a damaged log does not stand in the way."""
+    keys = space.store.walk(layout.events_prefix(layout.study_subject(study), "review"))
+    return len(set(map(layout.first_copy, keys)))
 
 
 def _patient(
@@ -99,7 +124,7 @@ def _patient(
     known = {*owners.values(), *(p for model in models.all_models(space) for p in model.patients)}
     ids = {name.lower(), identity.patient_id(name)}
     # A folder's bare name, such as `1`, is too likely to be another patient's number.
-    studies = studies_called(space, identity, name, by_file_name=False)
+    studies = studies_called(space, identity, name, by_file_name=False, rows=rows.values())
     studies += [s for s, row in rows.items() if identity.patient_id(row.scan.person) in ids]
     meant = known & ids | {owners[study] for study in studies if study in owners}
     meant = meant or ids & {*identity.downloads.children("")}
@@ -131,12 +156,14 @@ def _evaluations(
 
 def _erase_copies(space: Workspace, patient: str, studies: list[str]) -> None:
     """Datasets' and trainers' copies are named after their study, and reports may picture it."""
+
+    def is_theirs(key: str) -> bool:
+        page = space.store.read(key) or b"" if key.endswith(".html") else b""
+        name = key.rpartition("/")[2]
+        return any(name.startswith(study) or study.encode() in page for study in studies)
+
     for top in set(space.store.children("")) - {layout.STUDIES, models.MODELS}:
-        for key in list(space.store.walk(top)):
-            page = space.store.read(key) or b"" if key.endswith(".html") else b""
-            name = key.rpartition("/")[2]
-            if any(name.startswith(study) or study.encode() in page for study in studies):
-                space.store.delete(key)
+        space.store.delete_each(list(filter(is_theirs, space.store.walk(top))))
     for name in space.store.children("datasets"):
         if imported := space.read(import_key(name), ImportedDataset):
             left = {

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,8 +78,9 @@ class Identity:
                 code="key",
             )
         if known is None:
-            known = KeyCheck(check=check, table=secrets.token_hex(8))
-            workspace.write(KEY_CHECK, known)
+            # Of two first commands, one names the table; the other's key is then checked.
+            workspace.create(KEY_CHECK, KeyCheck(check=check, table=secrets.token_hex(8)))
+            return cls.of(workspace)
         # In a pod, the key's folder is a read-only Secret and the table lies elsewhere.
         if not (private := os.environ.get("ANGIOFLOW_PRIVATE", "").rstrip("/")):
             (home() / "tables").mkdir(mode=0o700, exist_ok=True)
@@ -140,14 +142,17 @@ class Identity:
             self.private.write(f"studies/{row.study}.json", row)
 
     def rows(self) -> list[TableRow]:
-        names = self.private.store.children("studies")
-        return [row for name in names if (row := self.row(name.removesuffix(".json")))]
+        studies = (name.removesuffix(".json") for name in self.private.store.children("studies"))
+        return list(filter(None, self.private.store.each(self.row, studies)))
 
-    def erase(self, study: str) -> None:
-        for key in list(self.private.store.walk("ids")):
-            if (pointer := self.private.read(key, _Pointer)) and pointer.study == study:
-                self.private.store.delete(key)
-        self.private.store.delete(f"studies/{study}.json")
+    def erase(self, studies: Collection[str]) -> None:
+        def is_theirs(key: str) -> str | None:
+            pointer = self.private.read_if_sound(key, _Pointer)
+            return key if pointer and pointer.study in studies else None
+
+        store = self.private.store
+        store.delete_each(list(filter(None, store.each(is_theirs, store.walk("ids")))))
+        store.delete_each(f"studies/{study}.json" for study in studies)
 
     def _visits(self, person: str) -> str:
         return f"ids/{self.patient_id(person)}"

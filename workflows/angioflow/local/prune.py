@@ -1,25 +1,31 @@
 """Remove abandoned attempts, and intermediates that no current result uses."""
 
-import json
-import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from angioflow.records.errors import BadInputError, PassingFaultError
+from pydantic import RootModel
+
+from angioflow.records.errors import DAMAGED, BadInputError, PassingFaultError
 from angioflow.store import layout, models
-from angioflow.store.base import Store
+from angioflow.store.base import Listed
+from angioflow.store.folder import PARTIAL
 from angioflow.store.workspace import Workspace
 
 DEFAULT_AGE_HOURS = 24
 # Their files are large, and a rerun makes them again. Other stages' results are always kept.
 _BULKY = ("frames", "separation", "cases", "dataset_builder", "preprocessing")
-_NEVER = ("events", "review")
+_NEVER = (layout.EVENTS, "review")
 _TEXT = (".json", ".csv")
-_ATTEMPT = re.compile(r".*?/(\d{8}T\d{6})-[0-9a-f]+")
+_Json = RootModel[Any]
+
+Records = dict[str, Any]
+"""As plain JSON, by key: what a record names counts, whichever stage wrote it."""
 
 
 @dataclass(frozen=True)
@@ -31,75 +37,130 @@ class Pruned:
     removed: bool
 
 
+@dataclass
+class _Spare:
+    files: list[Listed] = field(default_factory=list)
+    attempts: list[str] = field(default_factory=list)
+    """Those of which nothing stays."""
+    too_young: int = 0
+
+
 def prune(
     workspace: Path | str, *, older_than_hours: float = DEFAULT_AGE_HOURS, dry_run: bool = False
 ) -> Pruned:
     """Only stages' attempts are touched: never a decision, a correction or a model."""
     if not 0 <= older_than_hours < 1e6:
         raise BadInputError(f"The age is {older_than_hours} hours. Give 0 or more.")
-    store = Workspace.open(workspace, create=False).store
-    newest = f"{datetime.now(UTC) - timedelta(hours=older_than_hours):%Y%m%dT%H%M%S}"
-    subjects = [layout.COHORT, *map(layout.study_subject, store.children(layout.STUDIES))]
-    stages = [f"{s}/{name}" for s in subjects for name in store.children(s) if name not in _NEVER]
-    entries = [f"{stage}/{name}" for stage in stages for name in store.children(stage)]
-    records = {key: set(_texts(_json(store, key))) for key in entries if key.endswith(".json")}
-    used = _in_use(store, subjects, records)
+    space = Workspace.open(workspace, create=False)
+    store, newest = space.store, datetime.now(UTC) - timedelta(hours=older_than_hours)
+    tops = (layout.COHORT, models.MODELS, "datasets")
+    shared = [item for top in tops for item in store.listing(f"{top}/")]
+    records = _records(space, shared)
+    used = _in_use(records) | _of_datasets(space, shared, records)
+    found = [_spare(shared, records, used, newest)]
+    studies = groupby(store.listing(f"{layout.STUDIES}/"), lambda item: layout.study_of(item.key))
+    untidy = filter(_is_untidy, (list(items) for _, items in studies))
+    found += store.each(partial(_of_study, space, used, newest), untidy)
 
-    recorded = {key for named in records.values() for key in named}
-    finished = {found[0] for key in recorded if (found := _ATTEMPT.match(key))}
-    unused, too_young = {}, 0
-    for attempt in entries:
-        if not (begun := _ATTEMPT.fullmatch(attempt)):
-            continue
-        files = list(store.walk(attempt))
-        # Beside a finished result, a file that no record names is the user's own.
-        ours = recorded.intersection(files) if attempt in finished else files
-        spare = [key for key in ours if key not in used]
-        if begun[1] > newest:
-            too_young += len(spare)
-        elif spare or not files:
-            unused[attempt] = spare, len(spare) == len(files)
-    doomed = {key for spare, _ in unused.values() for key in spare}
-    size_mb = round(sum(store.size_bytes(key) or 0 for key in doomed) / 1e6, 1)
+    doomed = {item.key: item.size_bytes for spare in found for item in spare.files}
     if not dry_run:
         # Records stay: they tell the next prune what is finished, and a stage checks their files.
-        for attempt, (spare, whole) in unused.items():
-            for key in [attempt] if whole else spare:
-                store.delete(key)
-    return Pruned(len(doomed), size_mb, too_young, removed=not dry_run)
+        whole = {attempt for spare in found for attempt in spare.attempts}
+        store.delete_each(key for key in doomed if layout.attempt_of(key) not in whole)
+        list(store.each(store.delete, whole))
+        for key in doomed.keys() & space.damage.noted:
+            space.damage.clear(key)
+    too_young = sum(spare.too_young for spare in found)
+    return Pruned(len(doomed), round(sum(doomed.values()) / 1e6, 1), too_young, not dry_run)
 
 
-def _in_use(store: Store, subjects: list[str], records: dict[str, set[str]]) -> set[str]:
-    """Every key that a decision, a model, a dataset or a current result names."""
-    lasting = [models.MODELS, "datasets", *(f"{subject}/events" for subject in subjects)]
-    keys = [key for prefix in lasting for key in store.walk(prefix) if key.endswith(".json")]
-    used = {text for key in keys for text in _texts(_json(store, key))}
-    # A model's lineage is its dataset without the images.
-    for key in store.walk(f"{layout.COHORT}/dataset_builder"):
-        if key.endswith(_TEXT) and f"{key.rpartition('/')[0]}/dataset.json" in used:
-            used.add(key)
-    training = any(store.walk(models.CHECKPOINTS))
-    datasets = defaultdict(list)
-    for key, named in records.items():
-        _, stage, name = key.rsplit("/", 2)
-        if stage == "dataset_builder":
-            dataset = _json(store, key)
-            datasets[dataset["name"]].append((dataset["description"]["key"], named))
-        if stage == "preprocessing":
-            used |= named if training else set()
-        elif name == "latest.json":
-            used |= named
+def _is_untidy(study: list[Listed]) -> bool:
+    """Most studies have one finished attempt a stage, and their records need no reading."""
+    attempts = {layout.attempt_of(item.key) for item in study if _stage(item.key) not in _NEVER}
+    latest = [f"{each.rpartition('/')[0]}/{layout.LATEST}" for each in attempts if each]
+    keys = {item.key for item in study}
+    return len(keys.intersection(latest)) < len(latest) or any(k.endswith(PARTIAL) for k in keys)
+
+
+def _of_study(space: Workspace, used: set[str], newest: datetime, study: list[Listed]) -> _Spare:
+    records = _records(space, study)
+    own = _in_use(records)
+    return _spare(study, records, own | {i.key for i in study if i.key in used}, newest)
+
+
+def _spare(items: list[Listed], records: Records, used: set[str], newest: datetime) -> _Spare:
+    recorded, spare = set(_texts(list(records.values()))), _Spare()
+    finished = set(map(layout.attempt_of, recorded))
+    attempts = defaultdict(list)
+    for item in items:
+        if (attempt := layout.attempt_of(item.key)) is None:
+            spare.files += [item] if item.key.endswith(PARTIAL) and item.modified < newest else []
+        elif _stage(item.key) not in _NEVER:
+            attempts[attempt].append(item)
+    for attempt, files in attempts.items():
+        # Beside a finished result, a file that no record names is the user's own.
+        ours = [item for item in files if item.key in recorded or attempt not in finished]
+        unused = [item for item in ours if item.key not in used]
+        if attempt.rpartition("/")[2].partition("-")[0] > f"{newest:%Y%m%dT%H%M%S}":
+            spare.too_young += len(unused)
+        else:
+            spare.files += unused
+            spare.attempts += [attempt] if len(unused) == len(files) else []
+    return spare
+
+
+def _in_use(records: Records) -> set[str]:
+    """Every key that a decision, a model, an import or a current result names."""
+    used: set[str] = set()
+    for key, record in records.items():
+        folder, _, name = key.rpartition("/")
+        if (stage := _stage(key)) == "preprocessing":
+            continue
+        if stage in (None, layout.EVENTS) or name == layout.LATEST:
+            used.update(_texts(record))
         elif stage not in _BULKY:
-            used |= {text for text in named if text.startswith(key.removesuffix(name))}
-    return used.union(*(max(versions, key=lambda v: v[0])[1] for versions in datasets.values()))
+            own = (f"{folder}/", f"{models.MODELS}/")
+            used.update(text for text in _texts(record) if text.startswith(own))
+    return used
 
 
-def _json(store: Store, key: str) -> Any:
-    try:
-        return json.loads(store.read(key) or b"")
-    except ValueError as error:
-        cause = "This record is damaged, so what it needs is unknown. Restore or delete it."
-        raise PassingFaultError(cause, source=store.locate(key), code="damaged_store") from error
+def _of_datasets(space: Workspace, shared: list[Listed], records: Records) -> set[str]:
+    """Each dataset's newest version, each model's lineage, and what a training may resume on."""
+    versions = [record for key, record in records.items() if _stage(key) == "dataset_builder"]
+    versions.sort(key=lambda version: version["description"]["key"])
+    kept = list({version["name"]: version for version in versions}.values())
+    if space.store.children(models.CHECKPOINTS):
+        kept += [record for key, record in records.items() if _stage(key) == "preprocessing"]
+    # A model's lineage is its dataset without the images.
+    lineage = set(_texts([record for key, record in records.items() if _stage(key) is None]))
+    tables = (item.key for item in shared if item.key.endswith(_TEXT))
+    return {
+        *_texts(kept),
+        *(key for key in tables if f"{key.rpartition('/')[0]}/dataset.json" in lineage),
+    }
+
+
+def _stage(key: str) -> str | None:
+    """None for what belongs to a model or a dataset."""
+    parts = key.split("/")
+    at = {layout.COHORT: 1, layout.STUDIES: 2}.get(parts[0], len(parts))
+    return parts[at] if at < len(parts) else None
+
+
+def _records(space: Workspace, items: Iterable[Listed]) -> Records:
+    copies = defaultdict(list)
+    for key in (item.key for item in items if not layout.attempt_of(item.key)):
+        if key.endswith((".json", layout.SPARE)):
+            copies[layout.first_copy(key)].append(key)
+    return {key: _record(space, keys) for key, keys in copies.items()}
+
+
+def _record(space: Workspace, copies: list[str]) -> Any:
+    for key in copies:
+        if record := space.read_if_sound(key, _Json):
+            return record.root
+    cause = "This record is damaged, so what it needs is unknown. Run its command, or delete it."
+    raise PassingFaultError(cause, source=space.store.locate(copies[0]), code=DAMAGED)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """The studies that a user means by an id, the start of one, or a source's path or name."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from angioflow.ingest.scan import Scan
-from angioflow.local.identity import Identity
+from angioflow.local.identity import Identity, TableRow
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace
 
@@ -13,20 +14,25 @@ _ENDING = re.compile(r"\.(nii(\.gz)?|nrrd|mha|zip)$", re.IGNORECASE)
 
 
 def studies_called(
-    workspace: Workspace, identity: Identity | None, name: str, *, by_file_name: bool = True
+    workspace: Workspace,
+    identity: Identity | None,
+    name: str,
+    *,
+    by_file_name: bool = True,
+    rows: Iterable[TableRow] | None = None,
 ) -> list[str]:
-    """Without an identity, only ids are known."""
+    """Without an identity, only ids are known. `rows` are its table, if that was read already."""
     studies = workspace.store.children(layout.STUDIES)
     found = [
         study for study in studies if len(name) >= _SHORTEST_ID and study.startswith(name.lower())
     ]
     if found or identity is None or not name:
         return found
-    given = Path(name).expanduser().resolve()
-    for row in identity.rows():
+    given, stored = Path(name).expanduser().resolve(), set(studies)
+    for row in identity.rows() if rows is None else rows:
         place = Path(row.scan.place)
         names = [row.scan.shown_as, *(file_names(row.scan) if by_file_name else ())]
-        if row.study in studies and (name in names or place.resolve().is_relative_to(given)):
+        if row.study in stored and (name in names or place.resolve().is_relative_to(given)):
             found.append(row.study)
     return found
 

@@ -23,5 +23,10 @@ def _stored(workspace: Workspace, path: Path) -> Artifact:
 
     volume = read_volume(path)
     key = layout.template_key(sha256_of(path))
-    write_nifti(workspace.store.local_path(key), volume)
-    return workspace.keep(key)
+    # Another run may be reading the same key, so it is replaced whole.
+    draft = f"{layout.attempt_prefix(layout.COHORT, 'template')}/image.nii.gz"
+    write_nifti(workspace.store.local_path(draft), volume)
+    artifact = workspace.keep(draft)
+    workspace.store.copy(draft, key)
+    workspace.store.delete(draft.rpartition("/")[0])
+    return artifact.model_copy(update={"key": key})

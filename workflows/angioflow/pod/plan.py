@@ -9,12 +9,14 @@ from angioflow.pipelines.cluster import OFFERS, Offer
 from angioflow.pipelines.run import Plan
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.pod import private
+from angioflow.pod.faults import to_remake
 from angioflow.pod.inbox import Upload, find_uploads, upload_id
 from angioflow.pod.site import Site
 from angioflow.records.errors import BadInputError
-from angioflow.records.runs import InboxName, Intake, Start
+from angioflow.records.runs import InboxName, Intake, Receipt, Start
 from angioflow.store import layout
 from angioflow.store.models import model_or_promoted
+from angioflow.store.workspace import Workspace
 
 # A batch adds 11 nodes to the workflow object, which Argo caps near 1 MB.
 MAX_BATCHES = 50
@@ -62,6 +64,19 @@ def plan(
     return result
 
 
+def _finished(workspace: Workspace, offer: Offer) -> set[str]:
+    """The final receipts, less those of studies with a file that was found damaged since."""
+    receipts = set(workspace.store.walk(layout.UPLOADS))
+    if damaged := set(map(layout.study_of, to_remake(workspace, offer.pipeline.study_steps))):
+
+        def stands(key: str) -> str | None:
+            receipt = workspace.read_if_sound(key, Receipt)
+            return key if receipt and damaged.isdisjoint(receipt.studies) else None
+
+        return set(filter(None, workspace.store.each(stands, receipts)))
+    return receipts
+
+
 def _take_in(
     site: Site,
     run: str,
@@ -84,7 +99,7 @@ def _take_in(
             raise BadInputError("The upload may still be arriving. Wait, or lower settle-minutes.")
     versions = [step.stage.version for step in offer.pipeline.study_steps]
     method = identity.digest(settings.model_dump(include=_SECTIONS[inbox]), versions)[:8]
-    finished = set() if only else set(site.workspace.store.walk(layout.UPLOADS))
+    finished = set() if only else _finished(site.workspace, offer)
     ready, arriving = {}, 0
     for name, upload in sorted(uploads.items()):
         ticket = f"{name}/{content_stamp(identity, upload)}-{method}"

@@ -13,7 +13,7 @@ from angioflow.local.executor import Summary
 from angioflow.pipelines.cluster import OFFERS
 from angioflow.pipelines.run import Plan, Run, StudyStep, run_cohort_step, run_study_step
 from angioflow.pipelines.settings import changed
-from angioflow.pod.faults import NOT_THE_UPLOADS_FAULT, guarded
+from angioflow.pod.faults import NOT_THE_UPLOADS_FAULT, guarded, to_remake
 from angioflow.pod.ingest import ingest_batch
 from angioflow.pod.site import Site
 from angioflow.records.errors import BadInputError, PassingFaultError
@@ -103,6 +103,9 @@ def _close(run: Run, steps: tuple[StudyStep, ...], batch: int) -> None:
         if set(codes).isdisjoint(NOT_THE_UPLOADS_FAULT):
             final = Receipt(studies=receipt.studies, failures=codes)
             run.workspace.write(layout.receipt_key(ticket), final)
+            for key in to_remake(run.workspace, steps):
+                if layout.study_of(key) in receipt.studies:
+                    run.workspace.damage.clear(key)
     summary = Summary(studies=studies, failed=failed)
     run.workspace.write(layout.batch_summary_key(run.plan.run, batch), summary)
 
