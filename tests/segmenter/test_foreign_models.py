@@ -135,6 +135,6 @@ def test_a_name_stays_with_its_model(tmp_path):
     kept = import_model(first, tmp_path / "out", name="theirs")
     with pytest.raises(BadInputError, match="another model called theirs"):
         import_model(other, tmp_path / "out", name="theirs")
-    with pytest.raises(BadInputError, match="Bad name"):
+    with pytest.raises(BadInputError, match="The name is"):
         import_model(other, tmp_path / "out", name="../up")
     assert list_models(tmp_path / "out") == [kept]

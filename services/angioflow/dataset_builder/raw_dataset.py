@@ -8,9 +8,11 @@ from typing import Any
 from angioflow.dataset_builder.request import PATIENTS_TABLE
 from angioflow.dataset_builder.splits import TEST
 from angioflow.records.errors import BadInputError
+from angioflow.records.json_files import read_json_object
 from angioflow.records.label_sets import find_ignore_value, find_label_set
 from angioflow.records.labels import LabelSet
-from angioflow.records.tables import read_table
+from angioflow.records.names import folded
+from angioflow.records.tables import Row, read_table
 
 _MAX_LABEL = 254
 
@@ -35,9 +37,14 @@ class RawDataset:
 def read_raw_dataset(folder: Path, patients: Path | None = None) -> RawDataset:
     """Without a table of `case,patient[,split]`, each case is a patient of its own."""
     label_set, ignore = find_label_set(folder), find_ignore_value(folder)
+    description = read_json_object(folder / "dataset.json")
+    description.setdefault("channel_names", description.get("modality"))
+    if lacking := [key for key in ("channel_names", "file_ending") if not description.get(key)]:
+        cause = f'It has no "{lacking[0]}", which every nnU-Net v2 dataset needs.'
+        raise BadInputError(cause, source=folder / "dataset.json", code="dataset")
     try:
-        description = json.loads((folder / "dataset.json").read_bytes())
-        channels = list((description.get("channel_names") or description["modality"]).values())
+        # The name chooses how intensities are scaled, so "CT " must not count as another kind.
+        channels = [name.strip() for name in description["channel_names"].values()]
         files = _files(folder, description["file_ending"], description.get("dataset", {}))
         splits = _given_splits(folder, description["file_ending"])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -60,15 +67,25 @@ def read_raw_dataset(folder: Path, patients: Path | None = None) -> RawDataset:
     people = {name: name for name in files}
     if patients or (folder / PATIENTS_TABLE).exists():
         table = patients or folder / PATIENTS_TABLE
-        rows = {r["case"].casefold(): r for r in read_table(table, ["case", "patient"], ["split"])}
+        rows = _by_case(table)
         for name in files:
-            if not (row := rows.get(name.casefold())) or not row["patient"]:
+            if not (row := rows.get(folded(name))) or not row["patient"]:
                 raise BadInputError(f"It gives {name} no patient.", source=table, code="table")
             people[name] = row["patient"]
             if row["split"]:
                 splits[name] = row["split"].casefold()
     cases = [RawCase(name, people[name], splits.get(name), *files[name]) for name in sorted(files)]
-    return RawDataset(label_set, ignore, str(channels[0]), cases)
+    return RawDataset(label_set, ignore, channels[0], cases)
+
+
+def _by_case(table: Path) -> dict[str, Row]:
+    rows: dict[str, Row] = {}
+    for row in read_table(table, ["case", "patient"], ["split"]):
+        first = rows.setdefault(folded(row["case"]), row)
+        if row["case"] and any(folded(first[c]) != folded(row[c]) for c in ("patient", "split")):
+            cause = f"Lines {first.line} and {row.line} disagree on one case. Keep one."
+            raise BadInputError(cause, source=table, code="table")
+    return rows
 
 
 def _files(folder: Path, ending: str, listed: dict[str, Any]) -> dict[str, tuple[Path, Path]]:

@@ -1,14 +1,14 @@
 """The label sets of public datasets, and of any nnU-Net dataset.json."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from angioflow.records.errors import BadInputError
+from angioflow.records.json_files import read_json_object
 from angioflow.records.labels import ARTERY_VEIN, LabelSet, Structure
 
 DatasetLabels = Mapping[str, int | Sequence[int]]
@@ -99,13 +99,17 @@ def _dataset_labels(path: Path) -> DatasetLabels:
     if not path.is_file() or path.stat().st_size > MAX_DATASET_BYTES:
         cause = f"This is no dataset.json, nor one of the label sets {', '.join(LABEL_SETS)}."
         raise BadInputError(cause, source=path)
+    labels: Any = read_json_object(path).get("labels")
     try:
-        labels = json.loads(path.read_bytes())["labels"]
         # nnU-Net v1 and the Decathlon map values to names.
         if all(key.isdecimal() for key in labels):
             labels = {name: [k for k in labels if labels[k] == name] for name in labels.values()}
         labels = {"ignore" if k.casefold() == "ignore" else k: v for k, v in labels.items()}
         return TypeAdapter(dict[str, int | list[int]]).validate_python(labels)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = 'It is not JSON with "labels" that map names to whole numbers.'
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        cause = f"The label {name!r} is {labels[name]!r}. Give it a whole number."
+        raise BadInputError(cause, source=path) from error
+    except (TypeError, AttributeError) as error:
+        cause = 'It has no "labels" that map names to whole numbers.'
         raise BadInputError(cause, source=path) from error
