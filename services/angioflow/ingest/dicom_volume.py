@@ -43,6 +43,12 @@ def regular_grid(stack: DicomStack) -> Grid | None:
     return grid if np.abs(positions_mm - expected_mm).max() <= 2 * SAME_POSITION_MM else None
 
 
+def widest_gap_mm(stack: DicomStack) -> float:
+    """Along the slices' normal."""
+    depths_mm = slice_grids(stack)[0].indices_zyx([each.position_mm for each in stack.slices])[:, 0]
+    return round(float(np.diff(depths_mm).max()), 3)
+
+
 def read_stack(stack: DicomStack) -> Volume:
     hu, padding_hu = _read_hu(stack)
     if grid := regular_grid(stack):

@@ -68,8 +68,8 @@ class StudySource(FramesRequest):
         return self.scan.frames[frame].image.shown_as
 
 
-INGEST = Stage("ingest", 1, StudySource, IngestRecord, "angioflow.ingest.stage:run", "annotate")
+INGEST = Stage("ingest", 2, StudySource, IngestRecord, "angioflow.ingest.stage:run", "annotate")
 FRAMES = Stage(
-    "frames", 1, FramesRequest, FramesRecord, "angioflow.ingest.stage:store_frames", "annotate"
+    "frames", 2, FramesRequest, FramesRecord, "angioflow.ingest.stage:store_frames", "annotate"
 )
 """The images' part of ingest, kept apart so that a new split or truth copies no image again."""

@@ -9,7 +9,7 @@ from angioflow.records.base import Model
 from angioflow.records.errors import BadInputError
 
 MIN_FRAMES = 3
-MAX_FRAMES = 100
+MAX_FRAMES = 200
 NOMINAL_STEP_S = 3.0
 MAX_FILES = 500_000
 # Scanners round positions, some to a tenth of a millimetre.

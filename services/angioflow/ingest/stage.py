@@ -1,16 +1,12 @@
 """Bring a study's frames into the workspace: checked, in time order, and free of text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
-from angioflow.imaging.files import read_volume, require_finite
-from angioflow.imaging.hounsfield import require_hounsfield, smallest_exact
-from angioflow.imaging.nifti import is_nifti, read_frames, read_grid, write_nifti
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import read_grid, write_nifti
 from angioflow.imaging.volume import Volume
 from angioflow.ingest.drawn_labels import read_drawn
-from angioflow.ingest.nifti_copy import copy_if_plain
+from angioflow.ingest.images import Written, jobs_of, write_image
 from angioflow.ingest.request import (
     FRAMES,
     DrawnTruth,
@@ -20,8 +16,6 @@ from angioflow.ingest.request import (
     StudySource,
     SuppliedTruth,
 )
-from angioflow.ingest.scan import DicomStack, Image, Scan, VolumeFile
-from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import ARTERY, VEIN, LabelVersion
 from angioflow.records.study import Frame, IngestRecord
@@ -29,15 +23,6 @@ from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt, run_stage
 from angioflow.stage.threads import in_threads
 from angioflow.store import layout
-
-
-@dataclass(frozen=True)
-class _Job:
-    image: Image
-    stem: str
-    must_be_hu: bool
-    volume: Volume | None = None
-    """The voxels, where they had to be read in turn."""
 
 
 def run(request: StudySource, attempt: Attempt) -> IngestRecord:
@@ -63,46 +48,21 @@ def run(request: StudySource, attempt: Attempt) -> IngestRecord:
 
 
 def store_frames(request: FramesRequest, attempt: Attempt) -> FramesRecord:
-    stored = in_threads(lambda job: _store_image(job, attempt), _jobs(request.scan))
+    def keep(written: Written) -> Frame:
+        return Frame(
+            image=attempt.keep(written.image),
+            time_s=0,
+            coarse=attempt.keep(written.coarse) if written.coarse else None,
+            widest_gap_mm=written.widest_gap_mm,
+        )
+
+    stored = in_threads(lambda job: keep(write_image(job, attempt.path)), jobs_of(request.scan))
     frames = []
-    for index, frame in enumerate(request.scan.frames):
+    for index, source in enumerate(request.scan.frames):
         report_progress("ingest", index, len(request.scan.frames))
-        image, subtracted = next(stored), next(stored) if frame.subtracted else None
-        frames.append(Frame(image=image, time_s=frame.time_s, subtracted=subtracted))
+        frame, subtracted = next(stored), next(stored).image if source.subtracted else None
+        frames.append(frame.model_copy(update={"time_s": source.time_s, "subtracted": subtracted}))
     return FramesRecord(frames=frames)
-
-
-def _jobs(scan: Scan) -> Iterator[_Job]:
-    first = scan.frames[0].image
-    volumes = None
-    if isinstance(first, VolumeFile) and first.index is not None:
-        volumes = read_frames(first.path)
-    # A single scan is for a model, which alone knows what kind of image it takes.
-    dynamic = len(scan.frames) > 1
-    for index, frame in enumerate(scan.frames):
-        yield _Job(frame.image, f"t{index:02d}", dynamic, next(volumes) if volumes else None)
-        if frame.subtracted:
-            yield _Job(frame.subtracted, f"t{index:02d}_subtracted", must_be_hu=False)
-
-
-def _store_image(job: _Job, attempt: Attempt) -> Artifact:
-    image, stem, volume = job.image, job.stem, job.volume
-    if isinstance(image, DicomStack):
-        from angioflow.ingest.dicom_volume import read_stack  # NIfTI needs no DICOM library.
-
-        volume = read_stack(image)
-    elif volume is None:
-        volume = read_volume(image.path)
-    else:
-        require_finite(volume, image.path)
-    if job.must_be_hu:
-        require_hounsfield(volume.voxels, image.shown_as)
-    if isinstance(image, VolumeFile) and image.index is None and is_nifti(image.path):
-        name = f"{stem}.nii.gz" if image.path.suffix.lower() == ".gz" else f"{stem}.nii"
-        if copy_if_plain(image.path, attempt.path(name)):
-            return attempt.keep(name)
-    write_nifti(attempt.path(f"{stem}.nii.gz"), Volume(smallest_exact(volume.voxels), volume.grid))
-    return attempt.keep(f"{stem}.nii.gz")
 
 
 def _store_truth(truth: SuppliedTruth, frames: list[Frame], attempt: Attempt) -> LabelVersion:

@@ -21,9 +21,9 @@ class PhantomSettings(Model):
     """Distance between slices; by default the same as within a slice."""
     shape: tuple[Voxels, Voxels, Voxels] | None = None
     """Slices, rows and columns; by default just enough for the head."""
-    frames: int = Field(9, ge=1, le=100)
+    frames: int = Field(9, ge=1, le=200)
     """How many frames are spread over 28 s."""
-    times_s: tuple[NonNegativeFloat, ...] | None = Field(None, min_length=1, max_length=100)
+    times_s: tuple[NonNegativeFloat, ...] | None = Field(None, min_length=1, max_length=200)
     """The frames' times instead. Arteries peak near 10 s and veins near 16 s."""
     delay_s: float = Field(0.0, ge=-30, le=60)
     """How much later the bolus arrives."""

@@ -10,8 +10,9 @@ from angioflow.imaging.ct import NO_DATA
 from angioflow.imaging.spline import sample_hu
 from angioflow.imaging.volume import Array, Floats, Volume, transform_points
 from angioflow.imaging.zones import Zone
+from angioflow.records.study import COARSE_MM
 
-LEVELS_MM = (4.0, 2.0, 1.0)
+LEVELS_MM = (4.0, 2.0, COARSE_MM)
 SAMPLES = (4_000, 6_000, 20_000)
 # The jaw, the neck and the holder move on their own, and lie farther than this from the brain.
 SKULL_MM = 8.0

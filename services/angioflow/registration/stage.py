@@ -5,11 +5,11 @@ from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.ct import read_ct
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.nifti import read_nifti, write_nifti
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.volume import Floats, Volume, transform_points
 from angioflow.imaging.zones import Zone
-from angioflow.records.study import Pose, RegistrationRecord
+from angioflow.records.study import Frame, Pose, RegistrationRecord
 from angioflow.registration.ants_engine import ants_matrix
 from angioflow.registration.gauss_newton import pyramid
 from angioflow.registration.request import RegistrationRequest
@@ -21,8 +21,12 @@ from angioflow.stage.threads import in_threads
 
 
 def run(request: RegistrationRequest, attempt: Attempt) -> RegistrationRecord:
+    def read(frame: Frame) -> Pyramid:
+        path = attempt.fetch(frame.coarse or frame.image)
+        return pyramid(read_nifti(path) if frame.coarse else read_ct(path))
+
     frames: list[Pyramid] = []
-    for levels in in_threads(lambda f: pyramid(read_ct(attempt.fetch(f.image))), request.frames):
+    for levels in in_threads(read, request.frames):
         frames.append(levels)
         report_progress("registration: reading", len(frames), len(request.frames))
     subtractions = list(

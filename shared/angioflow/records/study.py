@@ -6,6 +6,7 @@ from angioflow.records.base import Artifact, Model
 from angioflow.records.labels import LabelVersion
 
 Verdict = Literal["pass", "check", "fail"]
+COARSE_MM = 1.0
 
 
 class Frame(Model):
@@ -14,6 +15,11 @@ class Frame(Model):
     time_s: float
     subtracted: Artifact | None = None
     """The scanner's own subtraction. Either every frame has one, or none has."""
+    coarse: Artifact | None = None
+    """Of a dynamic study with fine voxels: canonical means over blocks of about COARSE_MM, with
+    padding as NO_DATA. Registration needs no more, and so reads an eighth of the data."""
+    widest_gap_mm: float | None = None
+    """Between the source's DICOM slices, which `image` may have on a finer grid."""
 
 
 class IngestRecord(Model):
