@@ -53,7 +53,7 @@ def _steps_within(offset: np.float32, drift: np.float32) -> float:
 @kernel
 def _quadratic(v: Array, m: Floats, runs: Array, out: Array) -> None:
     nz, ny, nx = v.shape
-    flat, gap = v.reshape(-1), np.float32(NO_DATA)
+    flat, one, two = v.reshape(-1), np.uint64(1), np.uint64(2)
     drift_k, drift_j, drift_i = np.float32(m[0, 2]), np.float32(m[1, 2]), np.float32(m[2, 2] - 1)
     n = 0
     for run in range(len(runs)):
@@ -83,18 +83,17 @@ def _quadratic(v: Array, m: Floats, runs: Array, out: Array) -> None:
                 wk = _spline(off_k + at * drift_k)
                 wj = _spline(off_j + at * drift_j)
                 wi = _spline(off_i + at * drift_i)
-                total, unseen = np.float32(0), False
+                total, lowest = np.float32(0), np.int16(0)
                 for a in range(3):
                     for b in range(3):
-                        first = np.uint64((planes[a] * ny + j + b - 1) * nx + i - 1) + np.uint64(
-                            step
-                        )
-                        p = np.float32(flat[first])
-                        q = np.float32(flat[first + np.uint64(1)])
-                        r = np.float32(flat[first + np.uint64(2)])
-                        total += wk[a] * wj[b] * (wi[0] * p + wi[1] * q + wi[2] * r)
-                        unseen |= (p == gap) | (q == gap) | (r == gap)
-                out[np.uint64(n) + np.uint64(step)] = np.int16(gap if unseen else np.rint(total))
+                        start = np.uint64((planes[a] * ny + j + b - 1) * nx + i - 1)
+                        first = start + np.uint64(step)
+                        p, q, r = flat[first], flat[first + one], flat[first + two]
+                        row = wi[0] * np.float32(p) + wi[1] * np.float32(q) + wi[2] * np.float32(r)
+                        total += wk[a] * wj[b] * row
+                        lowest = min(lowest, min(p, min(q, r)))
+                value = np.float32(NO_DATA) if lowest == NO_DATA else np.rint(total)
+                out[np.uint64(n) + np.uint64(step)] = np.int16(value)
             n, x = n + count, x + count
 
 
