@@ -13,7 +13,7 @@ class SeparationRequest(Model):
 
 SEPARATION = Stage(
     "separation",
-    1,
+    2,
     SeparationRequest,
     SeparationRecord,
     "angioflow.separation.stage:run",
