@@ -5,7 +5,6 @@ convert 3 of the 19 series and their time is scaled up; `--full` gives them all.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -56,13 +55,9 @@ def make_study():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
-    parser.add_argument("--make", action="store_true", help="only write the study")
     options = parser.parse_args()
-    if options.make:
-        return make_study()
     if not (SLICES / ".complete").exists():
-        # Apart, because a child's peak memory counts from its parent's.
-        subprocess.run([sys.executable, "-m", __spec__.name, "--make"], check=True)
+        make_study()
     for file in SLICES.glob("*/*"):
         file.read_bytes()  # All start from a warm disk cache.
     some = sorted(SLICES.glob("series*"))[: FRAMES if options.full else 3]
@@ -70,7 +65,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=SLICES.parent) as out:
         ingest = [ANGIOFLOW, "ingest", SLICES, "-o", f"{out}/space"]
         ours, again = (measured(ingest, ANGIOFLOW_HOME=f"{out}/home") for _ in range(2))
-        assert len(list(Path(out).glob("space/studies/*/frames/*/*.nii.gz"))) == FRAMES
+        assert len(list(Path(out).glob("space/studies/*/frames/*/t??.nii.gz"))) == FRAMES
         peers = {
             "SimpleITK": [measured([sys.executable, "-c", SIMPLEITK, out, *some])],
             "dcm2niix -z y": [measured(["dcm2niix", "-z", "y", "-o", out, one]) for one in some],

@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 SHARED = Path(os.environ.get("ANGIOFLOW_SHARED", "../shared"))
@@ -44,16 +44,38 @@ class Measured:
     peak_gb: float
     output: str
 
+    def __add__(self, later):
+        """As one job."""
+        return Measured(
+            self.wall_s + later.wall_s,
+            self.cpu_s + later.cpu_s,
+            max(self.peak_gb, later.peak_gb),
+            self.output + later.output,
+        )
+
+
+# A child's peak memory counts from its parent's, so a small process stands between the two.
+_LAUNCHER = """
+import os, sys, time
+start_s = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+wall_s = time.perf_counter() - start_s
+print("\\0", wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
 
 def measured(command, **environment):
-    start_s = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    wall_s = time.perf_counter() - start_s
-    return Measured(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6, output)
+    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(words, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
+    output, _, usage = done.stdout.rpartition("\0")
+    if done.returncode:
+        raise subprocess.CalledProcessError(done.returncode, command, output)
+    return Measured(*map(float, usage.split()), output)
+
+
+def print_table(columns, rows):
+    """As Markdown, each row as soon as it is known."""
+    for cells in chain([columns, ["---"] * len(columns)], rows):
+        print("|", " | ".join(cells), "|", flush=True)
+    print()
