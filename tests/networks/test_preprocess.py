@@ -59,14 +59,14 @@ def test_input_and_target_equal_those_of_nnunet(spacing, changes):
     grid = Grid.axial(hu.shape, spacing)
     scan = Volume(hu, grid)
     # Across thick slices, nnU-Net clips the spline's overshoot to each slice's own range.
-    assert np.mean(np.abs(network_input(scan, plan).image.numpy() - image[0]) < 1e-3) > 0.99
+    assert np.mean(np.abs(network_input([scan], plan).image.numpy() - image) < 1e-3) > 0.99
     assert np.mean(network_target(scan, Volume(labels, grid), plan) == target[0]) > 0.995
 
 
 def test_a_scan_too_large_at_the_models_spacing_is_refused():
     scan = Volume(np.ones((20, 20, 20)), Grid.axial((20, 20, 20), 500))
     with pytest.raises(BadInputError, match="10000 x 10000 x 10000 mm"):
-        network_input(scan, NetworkPlan(residual_plans(), description_of()))
+        network_input([scan], NetworkPlan(residual_plans(), description_of()))
 
 
 def test_axes_run_as_the_orientation_and_the_plans_say():

@@ -11,7 +11,7 @@ from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.preprocess import NetworkInput
 from angioflow.segmenter.head_region import coarse_ct, head_mask, head_region
 from angioflow.segmenter.scan_checks import scan_warnings
-from angioflow.segmenter.sliding_window import label_volume, tile_starts
+from angioflow.segmenter.sliding_window import label_volume, likeliest, tile_starts
 from tests.nnunet import description_of, residual_plans
 from tests.phantoms import simulate
 
@@ -28,12 +28,13 @@ def test_tiles_lie_where_nnunet_puts_them(tile, more, overlap):
 @given(shape=st.tuples(*[st.integers(1, 20)] * 3), overlap=overlaps.filter(lambda o: o < 0.6))
 def test_every_voxel_gets_its_own_label_whatever_the_tiling(shape, overlap):
     wanted = np.random.default_rng(0).integers(5, size=shape)
-    source = NetworkInput(torch.from_numpy(wanted).float(), [np.eye(n) for n in shape])
+    source = NetworkInput(torch.from_numpy(wanted).float()[None], [np.eye(n) for n in shape])
 
     def forward(tile):
-        return torch.stack([(tile == value).float() for value in range(5)])
+        return torch.cat([(tile == value).float() for value in range(5)])
 
-    np.testing.assert_array_equal(label_volume(source, forward, (8, 6, 10), overlap), wanted)
+    labels = label_volume(source, forward, (8, 6, 10), overlap, decide=likeliest)
+    np.testing.assert_array_equal(labels, wanted)
 
 
 def test_the_head_region_holds_every_vessel_and_leaves_out_air():

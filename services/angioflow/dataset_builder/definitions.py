@@ -44,7 +44,7 @@ def dataset_request(
         kept = [study for study in imported.studies if workspace.holds(study.target)]
         gone = [study for study in imported.studies if study not in kept]
         exclusions = [Exclusion(study=s.study, reason="its files were removed") for s in gone]
-        splits = _place(workspace, {s.patient for s in kept}, imported.named_splits, settings)
+        splits = place(workspace, {s.patient for s in kept}, imported.named_splits, settings)
         studies = [*kept]
     else:
         failures = {exclusion.study for exclusion in failed}
@@ -52,7 +52,7 @@ def dataset_request(
         usable, exclusions = sort_out(states, accepted_only=settings.accepted_only)
         exclusions += failed
         named = [(s.annotation.ingest.patient, s.annotation.ingest.split) for s in states]
-        splits = _place(workspace, {s.annotation.ingest.patient for s in usable}, named, settings)
+        splits = place(workspace, {s.annotation.ingest.patient for s in usable}, named, settings)
         studies = [cases_request(state, splits, settings) for state in usable]
     if not studies:
         reasons = "; ".join(sorted({exclusion.reason for exclusion in exclusions}))
@@ -73,7 +73,7 @@ def dataset_request(
     )
 
 
-def _place(
+def place(
     workspace: Workspace,
     patients: set[str],
     named: Sequence[tuple[str, str | None]],

@@ -18,8 +18,8 @@ from angioflow.dataset_builder.request import (
 from angioflow.dataset_builder.splits import TEST
 from angioflow.imaging.ct import AIR_HU, NO_DATA, read_ct
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.resample import resample
+from angioflow.imaging.stored import keep_volume
 from angioflow.imaging.volume import Mask, Volume
 from angioflow.records.base import Artifact
 from angioflow.records.dataset import (
@@ -27,8 +27,8 @@ from angioflow.records.dataset import (
     HeldOutCase,
     LabelOrigin,
     TrainingCase,
+    description_of,
     ignore_value,
-    label_names,
 )
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import ARTERY_VEIN, LabelSet, LabelVersion
@@ -81,14 +81,7 @@ def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
         attempt.keep(f"{FOLDER}/{PATIENTS_TABLE}"),
         _keep_json(attempt, "splits_final.json", splits),
     ]
-    description = {
-        "channel_names": {"0": request.channel},
-        "labels": label_names(request.label_set),
-        "numTraining": len(training),
-        "file_ending": ".nii.gz",
-        # With it, stock nnU-Net too predicts the same for a scan however its axes are stored.
-        "overwrite_image_reader_writer": "SimpleITKIOWithReorient",
-    }
+    description = description_of([request.channel], request.label_set, len(training))
     return Dataset(
         name=request.name,
         label_set=request.label_set,
@@ -115,22 +108,22 @@ def register_cases(request: CasesRequest, attempt: Attempt) -> StudyCases:
         scan = resample(frame, labels.grid, phase.to_frame_lps, fill=NO_DATA)
         lacking = scan.voxels == NO_DATA
         scan.voxels[lacking] = AIR_HU
-        return _keep_volume(attempt, f"frame_{phase.frame:02}", scan), lacking
+        return keep_volume(attempt, f"frame_{phase.frame:02}", scan), lacking
 
     images = {}
     registered = in_threads(register, request.phases)
     for phase, (image, lacking) in zip(request.phases, registered, strict=True):
         images[phase.frame] = image
         left_out |= lacking
-    unsure = _keep_volume(attempt, "unsure", Volume(left_out, labels.grid))
-    kept = {"labels": _keep_volume(attempt, "labels", labels), "unsure": unsure}
+    unsure = keep_volume(attempt, "unsure", Volume(left_out, labels.grid))
+    kept = {"labels": keep_volume(attempt, "labels", labels), "unsure": unsure}
     return StudyCases(
         study=request.study,
         patient=request.patient,
         images=images,
         target=_keep_target(attempt, _by_vessel(labels, version.label_set), left_out, ARTERY_VEIN),
         truth=version.model_copy(update=kept),
-        origin=_origin(version),
+        origin=LabelOrigin.of(version),
     )
 
 
@@ -151,16 +144,16 @@ def import_case(request: CaseImportRequest, attempt: Attempt) -> StudyCases:
         kind="supplied",
         frame=0,
         label_set=request.label_set,
-        labels=_keep_volume(attempt, "labels", labels),
-        unsure=_keep_volume(attempt, "unsure", Volume(left_out, scan.grid)),
+        labels=keep_volume(attempt, "labels", labels),
+        unsure=keep_volume(attempt, "unsure", Volume(left_out, scan.grid)),
     )
     return StudyCases(
         study=request.study,
         patient=request.patient,
-        images={0: _keep_volume(attempt, "frame_00", scan)},
+        images={0: keep_volume(attempt, "frame_00", scan)},
         target=_keep_target(attempt, labels, left_out, request.label_set),
         truth=truth,
-        origin=_origin(truth),
+        origin=LabelOrigin.of(truth),
     )
 
 
@@ -175,19 +168,10 @@ def _by_vessel(labels: Volume, label_set: LabelSet) -> Volume:
     return Volume(table[labels.voxels], labels.grid)
 
 
-def _origin(version: LabelVersion) -> LabelOrigin:
-    return LabelOrigin(kind=version.kind, key=version.labels.key, sha256=version.labels.sha256)
-
-
 def _keep_target(attempt: Attempt, labels: Volume, left_out: Mask, label_set: LabelSet) -> Artifact:
     target = labels.voxels.astype(np.min_scalar_type(ignore_value(label_set)))
     target[left_out] = ignore_value(label_set)
-    return _keep_volume(attempt, "target", Volume(target, labels.grid))
-
-
-def _keep_volume(attempt: Attempt, name: str, volume: Volume) -> Artifact:
-    write_nifti(attempt.path(f"{name}.nii.gz"), volume)
-    return attempt.keep(f"{name}.nii.gz")
+    return keep_volume(attempt, "target", Volume(target, labels.grid))
 
 
 def _keep_json(attempt: Attempt, name: str, content: object) -> Artifact:

@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from angioflow.records.base import Model
-from angioflow.records.dataset import HeldOutCase
 from angioflow.records.models import Judgement, Name, TrainedModel
 from angioflow.records.scores import Evaluation
 from angioflow.stage.runner import Stage
@@ -23,8 +22,9 @@ class PromotionSettings(Model):
 class PromotionRequest(Model):
     evaluation: Evaluation
     dataset: str
-    cases: list[HeldOutCase]
     candidate: TrainedModel
+    rival: str | None
+    """Among the evaluation's models, which may be more than these two."""
     settings: PromotionSettings
     decisions: int
     """How many promotions and rollbacks there have been; after another, it is judged anew."""

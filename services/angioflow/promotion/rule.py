@@ -1,24 +1,37 @@
 """The promotion rule: better overall, and nowhere much worse."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
+from typing import TypeVar
 
 from angioflow.promotion.request import PromotionSettings
-from angioflow.records.dataset import Case
 from angioflow.records.errors import BadInputError
-from angioflow.records.models import TrainedModel
+from angioflow.records.models import Scanned, TrainedModel
 from angioflow.records.scores import MeanScore
 
 Cell = tuple[str, str, str]
+CaseT = TypeVar("CaseT", bound=Scanned)
 
 
-def require_unseen(model: TrainedModel, cases: Iterable[Case]) -> None:
-    if seen := sorted({case.patient for case in cases if model.has_seen(case)}):
+def fair_cases(scored: Sequence[TrainedModel], cases: Sequence[CaseT]) -> list[CaseT]:
+    """The test cases that are new to every model. The first, the candidate, may have seen none."""
+    seen = [sorted({case.patient for case in cases if model.has_seen(case)}) for model in scored]
+    if seen and seen[0]:
         raise BadInputError(
-            f"The model {model.name} was trained on the test patient {', '.join(seen)}, so its "
-            "scores would flatter it. Train a new one, or move the patient out of the test set.",
+            f"The model {scored[0].name} was trained on the test patient {', '.join(seen[0])}, so "
+            "its scores would flatter it. Train a new one, or move the patient out of the test "
+            "set.",
             code="leak",
         )
+    # The user may have moved a patient to the test set after a rival learned from them.
+    fair = [case for case in cases if not any(case.patient in patients for patients in seen)]
+    if not fair:
+        raise BadInputError(
+            f"The model {scored[0].name} cannot be scored: the dataset has no test patient that is "
+            f"new to {scored[-1].name}. Add a patient, with the split `test`.",
+            code="no_test_set",
+        )
+    return fair
 
 
 def gating_scores(scores: Sequence[MeanScore]) -> list[MeanScore]:

@@ -1,7 +1,7 @@
 """Judge a candidate by the score table, and promote it if it passes."""
 
 from angioflow.promotion.request import PromotionRequest
-from angioflow.promotion.rule import gating_scores, judge, require_unseen
+from angioflow.promotion.rule import gating_scores, judge
 from angioflow.records.errors import PassingFaultError
 from angioflow.records.models import Judgement, Promotion
 from angioflow.reporting.model_card import publish_card
@@ -11,12 +11,10 @@ from angioflow.store import models
 
 def run(request: PromotionRequest, attempt: Attempt) -> Judgement:
     workspace, evaluation, settings = attempt.workspace, request.evaluation, request.settings
-    name = request.candidate.name
-    require_unseen(request.candidate, request.cases)
-    rival = next((model for model in evaluation.models if model != name), None)
-    scores = gating_scores(evaluation.scores)
+    name, rival, task = request.candidate.name, request.rival, request.candidate.task
+    scores = gating_scores([score for score in evaluation.scores if score.model in (name, rival)])
     better, reasons = judge(scores, name, rival, settings)
-    log, promoted = models.promotion_log(workspace), models.promoted_name(workspace)
+    log, promoted = models.promotion_log(workspace, task), models.promoted_name(workspace, task)
     if settings.against is None and promoted not in (name, rival):
         cause = "The promoted model changed while this one was being scored. Run again."
         raise PassingFaultError(cause, code="promotion")

@@ -1,7 +1,7 @@
 """From a scan in any orientation to labels on its own grid."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, combinations
 
@@ -15,9 +15,10 @@ from angioflow.networks.architectures import build_network
 from angioflow.networks.device import fastest_type
 from angioflow.networks.fast_forward import fast_forward
 from angioflow.networks.plans import TILE_KEY, NetworkPlan
-from angioflow.networks.preprocess import as_trained, network_input
+from angioflow.networks.preprocess import NetworkInput, as_trained, network_input
 from angioflow.networks.weights import Weights
 from angioflow.records.base import Recipe
+from angioflow.records.lsa import EVEN_ODDS, ODDS_STEP
 from angioflow.segmenter.head_region import (
     coarse_ct,
     head_box,
@@ -27,7 +28,7 @@ from angioflow.segmenter.head_region import (
 )
 from angioflow.segmenter.request import SegmentationSettings
 from angioflow.segmenter.scan_checks import is_hounsfield
-from angioflow.segmenter.sliding_window import label_volume
+from angioflow.segmenter.sliding_window import label_volume, likeliest
 
 PAPER_SPACING_MM = 0.468
 _OVERLAP: dict[Recipe, float] = {"default": 0.1, "paper": 0.5}
@@ -65,6 +66,17 @@ class Predictor:
             labels = Volume(self._label(turned, head), turned.grid)
         return Volume(labels.oriented_like(scan.grid).voxels, scan.grid)
 
+    def odds(self, channels: Sequence[Volume]) -> Volume:
+        """Of the one class, coded as `records.lsa.Odds` says, on the channels' grid."""
+
+        def coded(logits: torch.Tensor) -> Array:
+            steps = ((logits[1] - logits[0]) / ODDS_STEP).floor() + EVEN_ODDS
+            return steps.clamp(0, 255).to(torch.uint8).cpu().numpy()
+
+        turned = [as_trained(channel, self._orientation, self.plan) for channel in channels]
+        odds = Volume(self._slide(network_input(turned, self.plan), coded), turned[0].grid)
+        return odds.oriented_like(channels[0].grid)
+
     def _as_published(self, scan: Volume, head: Volume | None) -> Volume:
         """The head region alone, at the paper's voxel size."""
         inside = head_mask(head, scan).voxels if head else np.ones(scan.grid.shape, bool)
@@ -76,18 +88,29 @@ class Predictor:
 
     def _label(self, scan: Volume, head: Volume | None) -> Array:
         region = self._widened(head_box(head, scan), scan) if head else None
-        source = network_input(scan, self.plan, region)
+        return self._slide(
+            network_input([scan], self.plan, region),
+            partial(likeliest, region_values=self.plan.region_values),
+            partial(touches_head, head, scan) if head else lambda _: True,
+        )
+
+    def _slide(
+        self,
+        source: NetworkInput,
+        decide: Callable[[torch.Tensor], Array],
+        wanted: Callable[[Box], bool] = lambda _: True,
+    ) -> Array:
         tile, overlap = self.plan.patch, self._settings.overlap
         if overlap is None and self._recipe == "default" and TILE_KEY in self.plan.configuration:
-            tile = self._fitted_tile(source.image.shape)
+            tile = self._fitted_tile(source.image.shape[1:])
             overlap = _FREE_TILE_OVERLAP_VOXELS / max(tile)
         return label_volume(
             source,
             self._mean_logits,
             tile,
             _OVERLAP[self._recipe] if overlap is None else overlap,
-            region_values=self.plan.region_values,
-            wanted=partial(touches_head, head, scan) if head else lambda _: True,
+            decide=decide,
+            wanted=wanted,
         )
 
     def _widened(self, box: Box, scan: Volume) -> Box:
@@ -104,7 +127,7 @@ class Predictor:
 
     def _fitted_tile(self, shape: Sequence[int]) -> list[int]:
         """The fewest tiles that cover `shape`, no larger than they need to be."""
-        strides = self.plan.configuration["architecture"]["arch_kwargs"]["strides"]
+        strides = self.plan.configuration["architecture"]["arch_kwargs"].get("strides", [[1] * 3])
         shared, tile = _FREE_TILE_OVERLAP_VOXELS, []
         for size, most, unit in zip(
             shape, self.plan.configuration[TILE_KEY], np.prod(strides, axis=0), strict=True

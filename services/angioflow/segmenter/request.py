@@ -7,6 +7,7 @@ from pydantic import Field
 
 from angioflow.records.base import Artifact, Model, Recipe
 from angioflow.records.dataset import HeldOutCase
+from angioflow.records.lsa import Channels, Odds
 from angioflow.records.models import DeviceName, Name, Orientation, TrainedModel
 from angioflow.stage.runner import Stage
 
@@ -15,7 +16,8 @@ class SegmentationSettings(Model):
     model: Name | None = None
     """By default the promoted one."""
     mirror: bool | None = None
-    """Average over the mirrorings that the model allows. By default in the paper's recipe only."""
+    """Average over the mirrorings that the model allows. By default for black blood, and
+    in the paper's recipe."""
     overlap: float | None = Field(None, ge=0, le=0.9)
     """The least share of a tile that the next one covers; 0.1, and 0.5 in the paper's recipe."""
     skip_air: bool = True
@@ -62,6 +64,13 @@ class HeldOutPredictions(Model):
     """By model, then by case."""
 
 
+class OddsRequest(Model):
+    channels: Channels
+    model: TrainedModel
+    settings: SegmentationSettings
+    device: DeviceName = Field(exclude=True)
+
+
 class ImportRequest(Model):
     stamp: str
     """Changes when a file of the folder does."""
@@ -77,6 +86,7 @@ HELD_OUT_SEGMENTER = Stage(
 )
 PREDICTION = Stage("prediction", 1, PredictionRequest, Prediction, f"{_STAGE}:predict", "trainer")
 """One test scan's part, kept apart so that the promoted model does not label it again."""
+LSA_ODDS = Stage("lsa_odds", 1, OddsRequest, Odds, f"{_STAGE}:predict_odds", "trainer")
 MODEL_IMPORT = Stage(
     "model_import", 1, ImportRequest, TrainedModel, f"{_STAGE}:import_model", "trainer"
 )

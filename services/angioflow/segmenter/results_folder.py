@@ -45,7 +45,7 @@ def checkpoint_files(folder: Path) -> list[Path]:
     raise BadInputError(f"It has no fold_*/{FINAL} or {BEST}.", source=folder, code="model")
 
 
-def read_results_folder(folder: Path) -> ResultsFolder:
+def read_results_folder(folder: Path, *, one_channel: bool = True) -> ResultsFolder:
     try:
         plans, description = (json.loads((folder / n).read_bytes()) for n in (PLANS, DESCRIPTION))
         weights = {}
@@ -54,7 +54,7 @@ def read_results_folder(folder: Path) -> ResultsFolder:
             weights[file.relative_to(folder).as_posix()] = checkpoint["network_weights"]
         name = checkpoint["init_args"]["configuration"]
         plan = NetworkPlan(_resolved(plans, name), description, name)
-        if fault := _unsupported(plan):
+        if fault := _unsupported(plan, one_channel):
             raise BadInputError(f"This model cannot be run: {fault}.", code="model")
         for fold in weights.values():
             build_network(plan, fold)
@@ -80,17 +80,17 @@ def _resolved(plans: Json, name: str) -> Json:
     return plans | {"configurations": {name: configuration}}
 
 
-def _unsupported(plan: NetworkPlan) -> str | None:
+def _unsupported(plan: NetworkPlan, one_channel: bool) -> str | None:
     configuration = plan.configuration
     schemes = configuration["normalization_schemes"]
     if len(plan.patch) != 3:
         return "it is 2D"
     if configuration.get("previous_stage"):
         return "it is the second half of a cascade"
-    if len(schemes) != 1:
+    if one_channel and len(schemes) != 1:
         return f"it takes {len(schemes)} images a case, not one"
-    if schemes[0] not in NORMALISATIONS:
-        return f"its normalisation, {schemes[0]}, is unknown"
+    if unknown := [scheme for scheme in schemes if scheme not in NORMALISATIONS]:
+        return f"its normalisation, {unknown[0]}, is unknown"
     if configuration["preprocessor_name"] != "DefaultPreprocessor":
         return f"its preprocessor, {configuration['preprocessor_name']}, is unknown"
     if configuration["resampling_fn_data"] not in _RESAMPLERS:

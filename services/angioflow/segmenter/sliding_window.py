@@ -52,10 +52,13 @@ def label_volume(
     tile: Sequence[int],
     overlap: float,
     *,
-    region_values: Sequence[int] | None = None,
+    decide: Callable[[torch.Tensor], Array],
     wanted: Callable[[Box], bool] = lambda _: True,
 ) -> Array:
-    """Labels on the scan's grid. Tiles whose box on that grid is not `wanted` are left out."""
+    """The bytes that `decide` makes of the logits, on the scan's grid.
+
+    Tiles whose box on that grid is not `wanted` are left out.
+    """
     axes = [_spans(back, size, overlap) for back, size in zip(source.back, tile, strict=True)]
     tiles = [spans for spans in product(*axes) if wanted(tuple(span.given for span in spans))]
     awaited = Counter(cell for spans in tiles for cell in _cells(spans))
@@ -64,7 +67,7 @@ def label_volume(
     for done, spans in enumerate(tiles):
         report_progress("segmenting", done, len(tiles))
         padding = [side for span in reversed(spans) for side in span.padding]
-        values = torch.nn.functional.pad(source.image[tuple(s.taken for s in spans)], padding)
+        values = torch.nn.functional.pad(source.image[:, *(s.taken for s in spans)], padding)
         share = resize(forward(values), [span.matrix for span in spans])
         for cell in _cells(spans):
             corner = [span.given.start for span in spans]
@@ -76,7 +79,7 @@ def label_volume(
             if awaited[cell]:
                 partial[cell] = logits.half()
             else:
-                labels[tuple(slice(*ends) for ends in cell)] = _decide(logits, region_values)
+                labels[tuple(slice(*ends) for ends in cell)] = decide(logits)
     return labels
 
 
@@ -105,7 +108,7 @@ def _cells(spans: Sequence[_Span]) -> Iterator[Cell]:
     return product(*(span.cells for span in spans))
 
 
-def _decide(logits: torch.Tensor, region_values: Sequence[int] | None) -> Array:
+def likeliest(logits: torch.Tensor, region_values: Sequence[int] | None = None) -> Array:
     if region_values is None and logits.is_cuda:
         return logits.argmax(0).to(torch.uint8).cpu().numpy()
     planes = logits.cpu().numpy()

@@ -3,14 +3,14 @@
 import hashlib
 from datetime import UTC, datetime
 from functools import lru_cache
+from pathlib import Path
 
 from pydantic import ValidationError
 
-from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import write_nifti
-from angioflow.imaging.volume import Volume
+from angioflow.imaging.stored import keep_volume, stored_volume
 from angioflow.networks.device import prepare_device
 from angioflow.networks.results import (
+    keep_copy,
     keep_plan,
     keep_weights,
     library_versions,
@@ -19,6 +19,7 @@ from angioflow.networks.results import (
 )
 from angioflow.records.base import Artifact, Recipe
 from angioflow.records.errors import BadInputError
+from angioflow.records.lsa import ANATOMY, REGIONAL_MASK, Odds
 from angioflow.records.models import DeviceName, TrainedModel
 from angioflow.reporting.model_card import publish_card
 from angioflow.reporting.scan_report import write_scan_report
@@ -28,6 +29,7 @@ from angioflow.segmenter.request import (
     HeldOutPredictions,
     HeldOutRequest,
     ImportRequest,
+    OddsRequest,
     Prediction,
     PredictionRequest,
     ScanRequest,
@@ -44,9 +46,11 @@ from angioflow.vessels.graph import forests_of
 from angioflow.vessels.morphometry import write_morphometry
 from angioflow.vessels.swc import write_swc
 
+_ATLAS = (ANATOMY, REGIONAL_MASK)
+
 
 def segment_scan(request: ScanRequest, attempt: Attempt) -> SegmentedScan:
-    scan = read_volume(attempt.fetch(request.image))
+    scan = stored_volume(attempt, request.image)
     predictor, label_set = _predictor(request, attempt.workspace), request.model.label_set
     labels = predictor(scan)
     warnings = scan_warnings(scan, predictor.plan)
@@ -67,7 +71,7 @@ def segment_scan(request: ScanRequest, attempt: Attempt) -> SegmentedScan:
         notes=warnings,
     )
     return SegmentedScan(
-        labels=_keep_labels(attempt, labels),
+        labels=keep_volume(attempt, "labels", labels),
         model=request.model.name,
         swc={name: attempt.keep(file) for name, file in files.items()},
         morphometry=attempt.keep("morphometry.csv"),
@@ -93,13 +97,19 @@ def segment_held_out(request: HeldOutRequest, attempt: Attempt) -> HeldOutPredic
 
 
 def predict(request: PredictionRequest, attempt: Attempt) -> Prediction:
-    labels = _predictor(request, attempt.workspace)(read_volume(attempt.fetch(request.image)))
-    return Prediction(labels=_keep_labels(attempt, labels))
+    labels = _predictor(request, attempt.workspace)(stored_volume(attempt, request.image))
+    return Prediction(labels=keep_volume(attempt, "labels", labels))
 
 
-def _keep_labels(attempt: Attempt, labels: Volume) -> Artifact:
-    write_nifti(attempt.path("labels.nii.gz"), labels)
-    return attempt.keep("labels.nii.gz")
+def predict_odds(request: OddsRequest, attempt: Attempt) -> Odds:
+    # A hemisphere is small, so mirroring costs little.
+    settings = request.settings.model_copy(update={"mirror": request.settings.mirror is not False})
+    predictor = _loaded(attempt.workspace, request.model.name, "default", settings, request.device)
+    sides = {}
+    for side, files in request.channels.sides.items():
+        channels = [stored_volume(attempt, file) for file in files[: predictor.plan.channels]]
+        sides[side] = keep_volume(attempt, side, predictor.odds(channels))
+    return Odds(sides=sides)
 
 
 def _predictor(request: PredictionRequest, workspace: Workspace) -> Predictor:
@@ -129,8 +139,9 @@ def _loaded(
 
 def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
     """Only weights and plain values are copied, so the copy is safe in stock nnU-Net too."""
-    workspace, folder = attempt.workspace, read_results_folder(request.folder)
-    exported = _exported_record(request)
+    workspace, exported = attempt.workspace, _exported_record(request)
+    task = exported.task if exported else "cta"
+    folder = read_results_folder(request.folder, one_channel=task == "cta")
     orientation = request.orientation or (
         exported.orientation if exported else folder.orientation()
     )
@@ -148,6 +159,8 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
     files = keep_plan(results, folder.plan)
     for file, weights in folder.weights.items():
         files[file] = keep_weights(results, file, weights, folder.plan, folder.mirror_axes)
+    for file in _ATLAS if task == "lsa" else ():
+        files[file] = keep_copy(results, file, request.folder / file)
     model = TrainedModel(
         name=name,
         created=exported.created if exported else datetime.now(UTC),
@@ -162,6 +175,7 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
         studies=exported.studies if exported else [],
         patients_complete=False,
         training=exported.training if exported else None,
+        task=task,
     )
     if known := models.find_model(workspace, name):
         workspace.store.delete(results.prefix)
@@ -186,11 +200,14 @@ def _exported_record(request: ImportRequest) -> TrainedModel | None:
         return None
     try:
         record = TrainedModel.model_validate_json(path.read_bytes())
-        expected = {request.folder / name: record.files[name].sha256 for name in record.weights}
+        atlas = [request.folder / name for name in _ATLAS if record.task == "lsa"]
+        names = [*record.weights, *(file.name for file in atlas)]
+        expected = {request.folder / name: record.files[name].sha256 for name in names}
     except (ValidationError, KeyError) as error:
         cause = "It is damaged, or from a later angioflow. Export the model again, or upgrade."
         raise BadInputError(cause, source=path, code="model") from error
-    if {file: sha256_of(file) for file in checkpoint_files(request.folder)} != expected:
+    found = [*checkpoint_files(request.folder), *filter(Path.is_file, atlas)]
+    if {file: sha256_of(file) for file in found} != expected:
         cause = "The weights beside it are not those that were exported. Export the model again."
         raise BadInputError(cause, source=path, code="model")
     return record

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from angioflow.imaging.volume import Array
+from angioflow.networks.plans import NetworkPlan
 
 _CENTRES = 10_000
 _CANDIDATES = 500_000
@@ -17,12 +18,14 @@ _BACKGROUND_SHARES = np.array([0.03, 0.17, 0.65, 0.15])
 _OFF_CENTRE_SHARE = 0.45
 
 
-def patch_centres(image: Array, target: Array, ignore: int, patch: Sequence[int] | None) -> Array:
+def patch_centres(
+    target: Array, ignore: int, patch: Sequence[int] | None, ct: Array | None = None
+) -> Array:
     """Rows of (label, z, y, x); the label 0 stands for any voxel that is not ignored.
 
     nnU-Net draws evenly by volume. Given a small `patch`, vessels are drawn by their surface, so
-    that the sinuses do not crowd out the thin ones, and the background by how easily it is
-    mistaken. The patches are also shifted, or the network learns that their centre is a vessel.
+    that the sinuses do not crowd out the thin ones, and patches are shifted, or the network learns
+    that their centre is a vessel. Given the `ct`, background is drawn by how easily it is mistaken.
     """
     random = np.random.default_rng(0)
     flat = target.ravel()
@@ -38,8 +41,8 @@ def patch_centres(image: Array, target: Array, ignore: int, patch: Sequence[int]
         if patch and value:
             steps = np.array(target.strides) // target.itemsize
             weights += sum(flat.take(voxels + s, mode="clip") != value for s in (*steps, *-steps))
-        elif patch and vessels.size:
-            weights = _background_weights(image.ravel()[voxels], image.ravel()[vessels])
+        elif ct is not None and vessels.size:
+            weights = _background_weights(ct.ravel()[voxels], ct.ravel()[vessels])
         drawn = random.choice(voxels, _CENTRES, p=weights / weights.sum())
         points = np.stack(np.unravel_index(drawn, target.shape), 1)
         if patch:
@@ -61,12 +64,12 @@ def _background_weights(values: Array, vessel_values: Array) -> Array:
 class PatchSource:
     """What nnU-Net's loader takes for a dataset. Its own would unpickle a file for every patch."""
 
-    def __init__(self, files: Mapping[str, Sequence[Path]], labels: Sequence[int]) -> None:
-        """`files` are each case's image, target and centres; `labels` include the background."""
+    def __init__(self, files: Mapping[str, Sequence[Path]], plan: NetworkPlan) -> None:
+        """`files` are each case's image, target and centres."""
         self.identifiers = sorted(files)
         self.folder = str(files[self.identifiers[0]][0].parent)
         self._files = files
-        self._labels = labels
+        self._labels, self._channels = range(plan.outputs), plan.channels
         self._centres: dict[str, dict[Any, Array]] = {}
 
     def load_case(self, name: str) -> tuple[Array, Array, None, dict[str, Any]]:
@@ -77,4 +80,5 @@ class PatchSource:
             self._centres[name] = {key: rows[rows[:, 0] == value] for value, key in keys.items()}
         # Mapped anew each time: an open map holds a file descriptor, and there may be thousands.
         arrays = [np.asarray(np.load(path, mmap_mode="c")) for path in (image, target)]
-        return arrays[0][None], arrays[1][None], None, {"class_locations": self._centres[name]}
+        about = {"class_locations": self._centres[name]}
+        return arrays[0][: self._channels], arrays[1][None], None, about

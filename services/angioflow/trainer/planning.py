@@ -67,15 +67,34 @@ def paper_plans(description: Json, fingerprint: Json) -> Json:
 def compact_plans(description: Json, spacings_zyx_mm: Sequence[Floats]) -> Json:
     """A U-Net that a CPU trains in minutes and runs over a head in seconds."""
     is_ct = description["channel_names"]["0"].casefold() == "ct"
-    architecture = {
-        "n_stages": 4,
-        "features_per_stage": [8, 16, 32, 64],
-        # At full resolution it only windows and mixes: that learns as fast, and predicts in half
-        # the time. The next stage's strided kernel still sees every voxel.
-        "kernel_sizes": [[1, 1, 1], *[[3, 3, 3]] * 3],
-        "strides": [[1, 1, 1], *[[2, 2, 2]] * 3],
-        "n_conv_per_stage": [1, 2, 2, 2],
-        "n_conv_per_stage_decoder": [1, 1, 1],
+    return own_plans(
+        "compact",
+        description,
+        plain_unet(
+            [8, 16, 32, 64],
+            # At full resolution it only windows and mixes: that learns as fast, and predicts in
+            # half the time. The next stage's strided kernel still sees every voxel.
+            kernel_sizes=[[1, 1, 1], *[[3, 3, 3]] * 3],
+            n_conv_per_stage=[1, 2, 2, 2],
+            n_conv_per_stage_decoder=[1, 1, 1],
+        ),
+        patch=[32, 32, 32],
+        spacing_mm=np.median(spacings_zyx_mm, axis=0).clip(_COMPACT_FINEST_MM).tolist(),
+        windows=[_COMPACT_WINDOW_HU],
+        scheme="CTNormalization" if is_ct else "ZScoreNormalization",
+    )
+
+
+def plain_unet(features: Sequence[int], **changes: object) -> Json:
+    """The `architecture` of plans: two convolutions a stage, unless `changes` say otherwise."""
+    stages = len(features)
+    arguments = {
+        "n_stages": stages,
+        "features_per_stage": list(features),
+        "kernel_sizes": [[3, 3, 3]] * stages,
+        "strides": [[1, 1, 1], *[[2, 2, 2]] * (stages - 1)],
+        "n_conv_per_stage": [2] * stages,
+        "n_conv_per_stage_decoder": [2] * (stages - 1),
         "conv_op": "torch.nn.modules.conv.Conv3d",
         "conv_bias": False,
         # Batch norm folds into the convolutions, and does not depend on the tile it sees.
@@ -86,20 +105,34 @@ def compact_plans(description: Json, spacings_zyx_mm: Sequence[Floats]) -> Json:
         "nonlin": "torch.nn.LeakyReLU",
         "nonlin_kwargs": {"inplace": True},
     }
+    return {
+        "network_class_name": "dynamic_network_architectures.architectures.unet.PlainConvUNet",
+        "arch_kwargs": arguments | changes,
+        "_kw_requires_import": ["conv_op", "norm_op", "dropout_op", "nonlin"],
+    }
+
+
+def own_plans(
+    name: str,
+    description: Json,
+    architecture: Json,
+    *,
+    patch: Sequence[int],
+    spacing_mm: Sequence[float],
+    windows: Sequence[Json],
+    scheme: str,
+) -> Json:
+    """For a network with batch norm. `windows` are nnU-Net's statistics of each channel."""
     configuration: Json = {
-        "data_identifier": f"compact_{CONFIGURATION}",
+        "data_identifier": f"{name}_{CONFIGURATION}",
         "preprocessor_name": "DefaultPreprocessor",
         "batch_size": 4,
-        "patch_size": [32, 32, 32],
+        "patch_size": list(patch),
         TILE_KEY: [128, 128, 128],
-        "spacing": np.median(spacings_zyx_mm, axis=0).clip(_COMPACT_FINEST_MM).tolist(),
-        "normalization_schemes": ["CTNormalization" if is_ct else "ZScoreNormalization"],
-        "use_mask_for_norm": [False],
-        "architecture": {
-            "network_class_name": "dynamic_network_architectures.architectures.unet.PlainConvUNet",
-            "arch_kwargs": architecture,
-            "_kw_requires_import": ["conv_op", "norm_op", "dropout_op", "nonlin"],
-        },
+        "spacing": list(spacing_mm),
+        "normalization_schemes": [scheme] * len(windows),
+        "use_mask_for_norm": [False] * len(windows),
+        "architecture": architecture,
         "batch_dice": True,
     }
     for what, order in (("data", 3), ("seg", 1), ("probabilities", 1)):
@@ -108,11 +141,13 @@ def compact_plans(description: Json, spacings_zyx_mm: Sequence[Floats]) -> Json:
         configuration[f"resampling_fn_{what}_kwargs"] = options
     return {
         "dataset_name": DATASET,
-        "plans_name": "compact",
+        "plans_name": name,
         "image_reader_writer": description["overwrite_image_reader_writer"],
         "transpose_forward": [0, 1, 2],
         "transpose_backward": [0, 1, 2],
         "label_manager": "LabelManager",
-        "foreground_intensity_properties_per_channel": {"0": _COMPACT_WINDOW_HU},
+        "foreground_intensity_properties_per_channel": {
+            str(channel): window for channel, window in enumerate(windows)
+        },
         "configurations": {CONFIGURATION: configuration},
     }

@@ -61,10 +61,6 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
     def of(cls, plan: NetworkPlan, device: torch.device) -> "Trainer":
         return cls(plan.plans, CONFIGURATION, "all", plan.description, device)
 
-    @property
-    def default_steps(self) -> int:
-        return int(self.num_epochs * self.num_iterations_per_epoch)
-
     def prepare(self, sources: Sequence[PatchSource]) -> None:
         """Build the network, loss and optimiser. `sources` are for training and validation."""
         self.sources = sources
@@ -135,8 +131,11 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
             f"parameters, on batches of {self.batch_size} patches of "
             f"{' x '.join(map(str, configuration.patch_size))} voxels at "
             f"{' x '.join(f'{mm:.3g}' for mm in configuration.spacing)} mm, with {self.recipe}, "
-            f"and a learning rate that fell polynomially from {self.initial_lr:.2g}"
+            f"and {self.schedule()}"
         )
+
+    def schedule(self) -> str:
+        return f"a learning rate that fell polynomially from {self.initial_lr:.2g}"
 
     def _bare_network(self) -> torch.nn.Module:
         """Without torch.compile's wrapper."""
@@ -154,36 +153,15 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
         """The model's record holds the history."""
 
 
-class CompactTrainer(Trainer):
-    """Learns in thousands of steps on a CPU, where SGD with full augmentation has barely begun."""
-
-    recipe = (
-        "Dice and cross-entropy loss, AdamW, patches drawn from thin vessels and from bone, "
-        "changes of brightness and noise"
-    )
-    fine_tuning_rate_share = 0.3
-    _BACKGROUND_LOGIT = 4.0
-    _WARM_UP_SHARE = 0.02
-    _BATCH_STATISTICS_SHARE = 0.3
+class AdamTrainer(Trainer):
+    """For networks with batch norm and one output, in 16 bits on a CPU too."""
 
     @classmethod
     def of(cls, plan: NetworkPlan, device: torch.device) -> Trainer:
         trainer = super().of(plan, device)
-        trainer.initial_lr, trainer.weight_decay = 6e-3, 1e-2
-        trainer.num_epochs, trainer.num_val_iterations_per_epoch = 200, 10
-        trainer.oversample_foreground_percent = 0.6
+        trainer.num_val_iterations_per_epoch = 10
         trainer.enable_deep_supervision = False
-        # Left and right only: a head is never upside down, and that tells vessels apart.
-        trainer.mirror_axes = (plan.axes.index(2),)
         return trainer
-
-    def initialize(self) -> None:
-        super().initialize()
-        # Starting from even odds, hundreds of steps go into learning that vessels are rare.
-        with torch.no_grad():
-            for head in self._bare_network().decoder.seg_layers:  # type: ignore[union-attr]
-                head.weight.mul_(0.3)
-                head.bias[0] = self._BACKGROUND_LOGIT
 
     def configure_optimizers(self) -> tuple[torch.optim.Optimizer, Any]:
         self.network.to(memory_format=torch.channels_last_3d)
@@ -191,18 +169,6 @@ class CompactTrainer(Trainer):
             self.network.parameters(), self.initial_lr, weight_decay=self.weight_decay, fused=True
         )
         return optimizer, PolyLRScheduler(optimizer, self.initial_lr, self.num_epochs)
-
-    def set_progress(self, share: float) -> None:
-        super().set_progress(share)
-        # Four small patches are no sample of a head. The network comes to lean on their
-        # statistics, which prediction lacks, unless it ends its training on the running ones.
-        self.network.train(share < self._BATCH_STATISTICS_SHARE)
-        for group in self.optimizer.param_groups:
-            group["lr"] *= min(1.0, 0.1 + share / self._WARM_UP_SHARE)
-
-    def _build_loss(self) -> Callable[[torch.Tensor, torch.Tensor], Any]:
-        loss = super()._build_loss()
-        return lambda logits, target: loss(logits.float().contiguous(), target)
 
     def train_step(self, batch: dict[str, Any]) -> Any:
         with self._precision():
@@ -218,6 +184,48 @@ class CompactTrainer(Trainer):
             return nullcontext()
         # The cache would outlive the optimiser's step.
         return torch.autocast("cpu", torch.bfloat16, cache_enabled=False)
+
+
+class CompactTrainer(AdamTrainer):
+    """Learns in thousands of steps on a CPU, where SGD with full augmentation has barely begun."""
+
+    recipe = (
+        "Dice and cross-entropy loss, AdamW, patches drawn from thin vessels and from bone, "
+        "changes of brightness and noise"
+    )
+    fine_tuning_rate_share = 0.3
+    _BACKGROUND_LOGIT = 4.0
+    _WARM_UP_SHARE = 0.02
+    _BATCH_STATISTICS_SHARE = 0.3
+
+    @classmethod
+    def of(cls, plan: NetworkPlan, device: torch.device) -> Trainer:
+        trainer = super().of(plan, device)
+        trainer.initial_lr, trainer.weight_decay = 6e-3, 1e-2
+        trainer.oversample_foreground_percent = 0.6
+        # Left and right only: a head is never upside down, and that tells vessels apart.
+        trainer.mirror_axes = (plan.axes.index(2),)
+        return trainer
+
+    def initialize(self) -> None:
+        super().initialize()
+        # Starting from even odds, hundreds of steps go into learning that vessels are rare.
+        with torch.no_grad():
+            for head in self._bare_network().decoder.seg_layers:  # type: ignore[union-attr]
+                head.weight.mul_(0.3)
+                head.bias[0] = self._BACKGROUND_LOGIT
+
+    def set_progress(self, share: float) -> None:
+        super().set_progress(share)
+        # Four small patches are no sample of a head. The network comes to lean on their
+        # statistics, which prediction lacks, unless it ends its training on the running ones.
+        self.network.train(share < self._BATCH_STATISTICS_SHARE)
+        for group in self.optimizer.param_groups:
+            group["lr"] *= min(1.0, 0.1 + share / self._WARM_UP_SHARE)
+
+    def _build_loss(self) -> Callable[[torch.Tensor, torch.Tensor], Any]:
+        loss = super()._build_loss()
+        return lambda logits, target: loss(logits.float().contiguous(), target)
 
     def configure_rotation_dummyDA_mirroring_and_inital_patch_size(self) -> tuple[Any, ...]:  # noqa: N802
         return (0, 0), False, np.array(self.configuration_manager.patch_size), self.mirror_axes

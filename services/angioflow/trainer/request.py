@@ -7,10 +7,20 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from angioflow.records.base import Artifact, Model
 from angioflow.records.dataset import Dataset, TrainingCase
 from angioflow.records.labels import LabelSet
+from angioflow.records.lsa import Network
 from angioflow.records.models import ComputeSettings, Fold, Name, Orientation, TrainedModel
 from angioflow.stage.runner import Stage, fingerprint
 
 PresetName = Literal["compact", "paper"]
+FULL_STEPS = {
+    "compact": 50_000,
+    "paper": 250_000,
+    "connected": 12_000,
+    "highres": 40_000,
+    "unet": 40_000,
+    "small_unet": 4_000,
+}
+"""Each preset's own length."""
 
 
 class TrainingSettings(Model):
@@ -30,7 +40,8 @@ class PreprocessingRequest(Model):
     cases: list[TrainingCase]
     description: Artifact
     """The dataset's dataset.json."""
-    preset: PresetName
+    preset: PresetName | Literal["lsa"]
+    """The networks for black blood share one preprocessing."""
     base: TrainedModel | None
     """Its plans are taken over."""
 
@@ -55,16 +66,18 @@ class TrainingRequest(Model):
     label_set: LabelSet
     validation: list[str]
     """The cases that are not trained on; none for the fold `all`."""
-    preset: PresetName
+    preset: PresetName | Network
     settings: TrainingSettings
     base: TrainedModel | None
+    model_files: dict[str, Artifact] = Field(default_factory=dict)
+    """Copied into the model, which needs them to make its input."""
     dataset: Dataset = Field(exclude=True)
     compute: ComputeSettings = Field(exclude=True)
 
 
 PREPROCESSING = Stage(
     "preprocessing",
-    1,
+    2,
     PreprocessingRequest,
     Preprocessed,
     "angioflow.trainer.stage:preprocess",

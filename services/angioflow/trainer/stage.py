@@ -13,13 +13,13 @@ import torch
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import read_grid
-from angioflow.imaging.volume import Volume
 from angioflow.networks.device import prepare_device
 from angioflow.networks.plans import CONFIGURATION, Json, NetworkPlan
 from angioflow.networks.preprocess import as_trained, network_input, network_target
 from angioflow.networks.results import (
     BEST,
     FINAL,
+    keep_copy,
     keep_plan,
     keep_weights,
     library_versions,
@@ -36,8 +36,10 @@ from angioflow.store import models
 from angioflow.trainer import planning
 from angioflow.trainer.checkpoints import Checkpoints, Progress
 from angioflow.trainer.environment import DATASET, nnunet_scratch
+from angioflow.trainer.lsa_plans import NETWORKS, lsa_plan
 from angioflow.trainer.patches import PatchSource, patch_centres
 from angioflow.trainer.request import (
+    FULL_STEPS,
     PreparedCase,
     Preprocessed,
     PreprocessingRequest,
@@ -56,11 +58,18 @@ def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
     cases = {}
     for done, case in enumerate(request.cases):
         report_progress("preprocessing", done, len(request.cases))
-        scan, labels = (as_trained(v, orientation, plan) for v in _read_case(case, attempt))
-        image = network_input(scan, plan).image.numpy()
-        target = network_target(scan, labels, plan)
-        ignore, targeted = description["labels"]["ignore"], request.preset == "compact"
-        centres = patch_centres(image, target, ignore, plan.patch if targeted else None)
+        labels, *channels = (
+            as_trained(read_volume(attempt.fetch(file)), orientation, plan)
+            for file in (case.labels, case.image, *case.more_channels)
+        )
+        image = network_input(channels, plan).image.numpy()
+        target = network_target(channels[0], labels, plan)
+        centres = patch_centres(
+            target,
+            description["labels"]["ignore"],
+            patch=None if request.preset == "paper" else plan.patch,
+            ct=image[0] if request.preset == "compact" else None,
+        )
         names = [f"cases/{case.name}{ending}" for ending in (".npy", "_seg.npy", ".npz")]
         np.save(attempt.path(names[0]), torch.from_numpy(image).half().numpy())
         np.save(attempt.path(names[1]), target)
@@ -71,20 +80,21 @@ def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
     return Preprocessed(plans=plans, description=described, orientation=orientation, cases=cases)
 
 
-def _read_case(case: TrainingCase, attempt: Attempt) -> tuple[Volume, Volume]:
-    return read_volume(attempt.fetch(case.image)), read_volume(attempt.fetch(case.labels))
-
-
 def _plans(request: PreprocessingRequest, attempt: Attempt, description: Json) -> Json:
     if request.base:
         base = read_plan(attempt.workspace, request.base)
         own = {"dataset_name": DATASET, "label_manager": "LabelManager"}
         return base.plans | own | {"configurations": {CONFIGURATION: base.configuration}}
-    if request.preset == "compact":
+    if request.preset != "paper":
         spacings = [read_grid(attempt.fetch(case.image)).spacing_zyx_mm for case in request.cases]
-        return planning.compact_plans(description, spacings)
+        if request.preset == "compact":
+            return planning.compact_plans(description, spacings)
+        return lsa_plan("connected", description, np.median(spacings, axis=0).tolist()).plans
     report_progress("planning")
-    cases = (_read_case(case, attempt) for case in request.cases)
+    cases = (
+        (read_volume(attempt.fetch(case.image)), read_volume(attempt.fetch(case.labels)))
+        for case in request.cases
+    )
     fingerprint = planning.dataset_fingerprint(cases, description["labels"]["ignore"])
     return planning.paper_plans(description | {"numTraining": len(request.cases)}, fingerprint)
 
@@ -101,6 +111,7 @@ def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
 def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -> TrainedModel:
     # These take seconds to import, which preprocessing has no need to spend.
     from angioflow.trainer.loop import Budget, describe, run_loop
+    from angioflow.trainer.lsa_presets import LSA_TRAINERS
     from angioflow.trainer.presets import TRAINERS
 
     workspace, settings, data = attempt.workspace, request.settings, request.data
@@ -108,11 +119,13 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
     plan = NetworkPlan(
         *(json.loads(attempt.fetch(f).read_bytes()) for f in (data.plans, data.description))
     )
+    if request.preset in NETWORKS:
+        plan = lsa_plan(request.preset, plan.description, plan.spacing_mm)
     checkpoints = Checkpoints(workspace, prefix)
     progress, state = checkpoints.resume()
     _seed(settings.seed, progress.step)
     with nnunet_scratch():
-        trainer = TRAINERS[request.preset].of(plan, device)
+        trainer = (TRAINERS | LSA_TRAINERS)[request.preset].of(plan, device)
         if has_sides(request.label_set):
             trainer.mirror_axes = ()
         if request.base:
@@ -124,7 +137,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
             same_labels = request.base.label_set.structures == request.label_set.structures
             trainer.start_from(next(read_weights(workspace, request.base)), heads=same_labels)
         budget = Budget(
-            settings.steps or (math.inf if settings.minutes else trainer.default_steps),
+            settings.steps or (math.inf if settings.minutes else FULL_STEPS[request.preset]),
             60 * (settings.minutes or math.inf),
         )
 
@@ -151,6 +164,8 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
     results = Attempt(workspace, models.new_results_prefix(name))
     final, best = (f"fold_{settings.fold}/{file}" for file in (FINAL, BEST))
     files = keep_plan(results, plan)
+    for file, artifact in request.model_files.items():
+        files[file] = keep_copy(results, file, attempt.fetch(artifact))
     for file, weights in ((final, trainer.weights()), (best, checkpoints.best_weights())):
         if weights:
             files[file] = keep_weights(results, file, weights, plan, trainer.mirror_axes)
@@ -170,6 +185,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         studies=sorted({*(case.study for case in cases), *(base.studies if base else ())}),
         patients_complete=base is None or base.patients_complete,
         training=_training(request, cases, progress, trainer.method(), device.type),
+        task=request.dataset.task,
     )
     # A second run of the same training may have finished first, and a model never changes.
     if first := models.find_model(workspace, name):
@@ -195,7 +211,7 @@ def _sources(request: TrainingRequest, attempt: Attempt, plan: NetworkPlan) -> l
     }
     training = {name: paths for name, paths in files.items() if name not in request.validation}
     validation = {name: files[name] for name in request.validation} or training
-    return [PatchSource(part, range(plan.outputs)) for part in (training, validation)]
+    return [PatchSource(part, plan) for part in (training, validation)]
 
 
 def _training(
@@ -213,7 +229,7 @@ def _training(
             TrainingStudy(
                 study=group[0].study,
                 patient=group[0].patient,
-                frames=[case.frame for case in group],
+                frames=sorted({case.frame for case in group}),
                 labels=group[0].origin,
             )
             for group in by_study

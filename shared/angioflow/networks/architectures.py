@@ -4,14 +4,15 @@ import torch
 from dynamic_network_architectures.architectures import unet
 from torch import nn
 
+from angioflow.networks.highres import HighRes3DNet
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.weights import Weights
 from angioflow.records.errors import BadInputError
 
-_PACKAGES = ("torch.nn.", "dynamic_network_architectures.architectures.")
+_PACKAGES = ("torch.nn.", "dynamic_network_architectures.architectures.", "angioflow.networks.")
 _NETWORKS = {
     network.__name__: network
-    for network in (unet.PlainConvUNet, unet.ResidualEncoderUNet, unet.ResidualUNet)
+    for network in (unet.PlainConvUNet, unet.ResidualEncoderUNet, unet.ResidualUNet, HighRes3DNet)
 }
 _LAYERS = {
     name: layer
@@ -33,7 +34,7 @@ def build_network(plan: NetworkPlan, weights: Weights) -> nn.Module:
     kind = _known(architecture["network_class_name"], _NETWORKS)
     # On the meta device, no time goes into initial weights.
     with torch.device("meta"):
-        network = kind(input_channels=1, num_classes=plan.outputs, **arguments)
+        network = kind(input_channels=plan.channels, num_classes=plan.outputs, **arguments)
     try:
         network.load_state_dict(weights, assign=True)
     except RuntimeError as error:

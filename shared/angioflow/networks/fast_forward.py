@@ -10,7 +10,7 @@ Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
 def fast_forward(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Forward:
-    """Takes over `network`. The result maps a (z, y, x) tile to (outputs, z, y, x) logits."""
+    """Takes over `network`. The result maps a (channel, z, y, x) tile to logits, likewise."""
     network.eval().requires_grad_(False)
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
         _fold_batch_norm(layers)
@@ -19,7 +19,7 @@ def fast_forward(network: nn.Module, device: torch.device, dtype: torch.dtype) -
     network.to(device=device, dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(tile: torch.Tensor) -> torch.Tensor:
-        batch = tile.to(device, dtype).contiguous()[None, ..., None].permute(0, 4, 1, 2, 3)
+        batch = tile.to(device, dtype).movedim(0, -1).contiguous()[None].movedim(-1, 1)
         with torch.inference_mode():
             logits: torch.Tensor = network(batch)[0]
         return logits.to(torch.float32, memory_format=torch.contiguous_format, copy=True)

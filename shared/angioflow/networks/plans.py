@@ -37,6 +37,10 @@ class NetworkPlan:
         return list(self.configuration["patch_size"])
 
     @property
+    def channels(self) -> int:
+        return len(self.configuration["normalization_schemes"])
+
+    @property
     def is_ct(self) -> bool:
         return bool(self.configuration["normalization_schemes"][0] == "CTNormalization")
 

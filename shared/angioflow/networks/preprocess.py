@@ -1,6 +1,7 @@
 """An image as a network takes it: what nnU-Net's DefaultPreprocessor gives, in a fraction of
 its time and memory. Training and segmentation share it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,30 +43,38 @@ def as_trained(volume: Volume, orientation: str, plan: NetworkPlan) -> Volume:
 @dataclass(frozen=True)
 class NetworkInput:
     image: torch.Tensor
+    """(channel, z, y, x)."""
     back: list[Floats]
     """For each axis, the matrix that takes the network's output to the scan's voxels."""
 
 
-def network_input(scan: Volume, plan: NetworkPlan, region: Box | None = None) -> NetworkInput:
-    """`scan` is `as_trained`. With a `region`, only the part that bears on it is returned."""
+def network_input(
+    channels: Sequence[Volume], plan: NetworkPlan, region: Box | None = None
+) -> NetworkInput:
+    """`channels` are `as_trained`. With a `region`, only the part that bears on it is returned."""
+    scan = channels[0]
     box = _nonzero_box(scan)
-    cropped = scan.cropped(box)
+    cropped = scan.grid.cropped(box)
     back = []
-    forward = _matrices(cropped.grid, plan, "data")
-    for axis, matrix in enumerate(_matrices(cropped.grid, plan, "probabilities")):
+    forward = _matrices(cropped, plan, "data")
+    for axis, matrix in enumerate(_matrices(cropped, plan, "probabilities")):
         whole = np.zeros((scan.grid.shape[axis], matrix.shape[1]), np.float32)
         whole[box[axis]] = matrix
         needed = reach(whole[region[axis]]) if region else slice(None)
         forward[axis] = forward[axis][needed]
         back.append(whole[:, needed])
-    image = torch.from_numpy(_normalised(cropped.voxels, plan))
-    low, high = torch.aminmax(image)
-    # Cubic splines overshoot at edges.
-    return NetworkInput(resize(image, forward).clamp_(low, high).contiguous(), back)
+    images = []
+    for index, channel in enumerate(channels[: plan.channels]):
+        image = torch.from_numpy(_normalised(channel.voxels[box], plan, index))
+        low, high = torch.aminmax(image)
+        # Cubic splines overshoot at edges.
+        images.append(resize(image, forward).clamp_(low, high))
+    # A whole head's one channel is not worth a copy.
+    return NetworkInput(torch.stack(images) if images[1:] else images[0].contiguous()[None], back)
 
 
 def network_target(scan: Volume, labels: Volume, plan: NetworkPlan) -> Array:
-    """The labels on the grid of `network_input(scan, plan)`; both are `as_trained`."""
+    """The labels on the grid of `network_input([scan], plan)`; both are `as_trained`."""
     box = _nonzero_box(scan)
     values = labels.voxels[box].astype(np.int8 if labels.voxels.max() < 128 else np.int16)
     if plan.configuration["use_mask_for_norm"][0]:
@@ -89,10 +98,11 @@ def _nonzero_box(scan: Volume) -> Box:
     return box
 
 
-def _normalised(voxels: Array, plan: NetworkPlan) -> Floats:
-    masked = plan.configuration["use_mask_for_norm"][0]
-    scheme = getattr(default_normalization_schemes, plan.configuration["normalization_schemes"][0])
-    statistics = plan.plans["foreground_intensity_properties_per_channel"]["0"]
+def _normalised(voxels: Array, plan: NetworkPlan, channel: int) -> Floats:
+    masked = plan.configuration["use_mask_for_norm"][channel]
+    name = plan.configuration["normalization_schemes"][channel]
+    scheme = getattr(default_normalization_schemes, name)
+    statistics = plan.plans["foreground_intensity_properties_per_channel"][str(channel)]
     inside = np.where(binary_fill_holes(voxels != 0), 0, OUTSIDE) if masked else None
     image: Floats = scheme(masked, statistics).run(voxels.astype(np.float32), inside)
     return image

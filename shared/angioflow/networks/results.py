@@ -1,8 +1,10 @@
 """A model's files in the workspace, which form an nnU-Net v2 results folder."""
 
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
+from pathlib import Path
 
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.weights import Weights, read_checkpoint, write_checkpoint
@@ -23,6 +25,11 @@ def keep_plan(attempt: Attempt, plan: NetworkPlan) -> dict[str, Artifact]:
     for name, content in ((PLANS, plan.plans), (DESCRIPTION, plan.description)):
         attempt.path(name).write_text(json.dumps(content, indent=1))
     return {name: attempt.keep(name) for name in (PLANS, DESCRIPTION)}
+
+
+def keep_copy(attempt: Attempt, name: str, file: Path) -> Artifact:
+    shutil.copyfile(file, attempt.path(name))
+    return attempt.keep(name)
 
 
 def keep_weights(

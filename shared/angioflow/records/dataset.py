@@ -1,6 +1,7 @@
 """A dataset: cases to train on, cases held out to test on, and what was left out."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -31,6 +32,10 @@ class LabelOrigin(Model):
     kind: str
     key: str
     sha256: str
+
+    @classmethod
+    def of(cls, version: LabelVersion) -> "LabelOrigin":
+        return cls(kind=version.kind, key=version.labels.key, sha256=version.labels.sha256)
 
 
 class TrainingCase(Case):
@@ -65,8 +70,6 @@ class Dataset(Model):
     """The dataset.json of an nnU-Net raw dataset, whose other files lie beside it."""
     files: list[Artifact]
     task: Task = "cta"
-    model_files: dict[str, Artifact] = Field(default_factory=dict)
-    """Copied into each model that learns from it, which needs them to make its input."""
 
 
 def has_sides(label_set: LabelSet) -> bool:
@@ -84,3 +87,15 @@ def label_names(label_set: LabelSet) -> dict[str, int]:
     ignore, names = ignore_value(label_set), {s.value: s.name for s in label_set.structures}
     values = {names.get(value, f"unused_{value}"): value for value in range(1, ignore)}
     return {"background": 0, **values, "ignore": ignore}
+
+
+def description_of(channels: Sequence[str], label_set: LabelSet, cases: int) -> dict[str, object]:
+    """The content of a dataset.json."""
+    return {
+        "channel_names": {str(index): name for index, name in enumerate(channels)},
+        "labels": label_names(label_set),
+        "numTraining": cases,
+        "file_ending": ".nii.gz",
+        # With it, stock nnU-Net too predicts the same for a scan however its axes are stored.
+        "overwrite_image_reader_writer": "SimpleITKIOWithReorient",
+    }

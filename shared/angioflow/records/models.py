@@ -1,12 +1,13 @@
 """A trained model: an immutable version that leads back to its data."""
 
+import re
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, StringConstraints
 
 from angioflow.records.base import Artifact, Model
-from angioflow.records.dataset import Case, Exclusion, LabelOrigin, Task
+from angioflow.records.dataset import Exclusion, LabelOrigin, Task
 from angioflow.records.labels import LabelSet
 from angioflow.records.scores import MeanScore, TruthKind
 
@@ -19,7 +20,13 @@ def _three_axes(code: str) -> str:
     return code
 
 
-Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+def _plain(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise ValueError("begin with a letter or digit, and use up to 64 of _.-, 0-9, A-Z and a-z")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain)]
 """Of a model or a dataset; it becomes part of a key."""
 Orientation = Annotated[
     str, StringConstraints(to_upper=True, max_length=3), AfterValidator(_three_axes)
@@ -74,6 +81,13 @@ class Training(Model):
     """Resumptions and damaged checkpoints."""
 
 
+class Scanned(Protocol):
+    @property
+    def study(self) -> str: ...
+    @property
+    def patient(self) -> str: ...
+
+
 class TrainedModel(Model):
     name: Name
     created: datetime
@@ -96,7 +110,7 @@ class TrainedModel(Model):
     training: Training | None
     task: Task = "cta"
 
-    def has_seen(self, case: Case) -> bool:
+    def has_seen(self, case: Scanned) -> bool:
         return case.patient in self.patients or case.study in self.studies
 
 

@@ -37,13 +37,16 @@ def publish_card(workspace: Workspace, model: TrainedModel) -> None:
 def methods_paragraph(model: TrainedModel, training: Training) -> str:
     studies = training.studies
     kinds = " and ".join(sorted({study.labels.kind for study in studies}))
+    learned = f"{len(model.label_set.structures)} classes"
+    if model.task == "lsa":
+        learned = "lenticulostriate arteries, a hemisphere at a time"
     start = f"fine-tuned from the model {training.base}" if training.base else "trained"
     return (
-        f"With angioflow {model.versions['angioflow']}, an nnU-Net (nnunetv2 "
-        f"{model.versions['nnunetv2']}) was {start} on "
+        f"With angioflow {model.versions['angioflow']} and nnunetv2 "
+        f"{model.versions['nnunetv2']}, a network was {start} on "
         f"{sum(len(study.frames) for study in studies)} scans of "
         f"{len({study.patient for study in studies})} patients (fold {training.fold}), with "
-        f"{kinds} labels of {len(model.label_set.structures)} classes. Voxels marked unsure or "
+        f"{kinds} labels of {learned}. Voxels marked unsure or "
         f"outside the scanned volume were ignored. The network was a {training.method}. It was "
         f"trained for {training.steps:,} steps, {'with' if model.mirror_axes else 'without'} "
         "mirroring. Test set and folds were split by patient."
@@ -92,9 +95,10 @@ def _scores(judgement: Judgement) -> Section:
     caption = (
         f"{measure_name(judgement.truth_kinds).capitalize()} against "
         f"{' and '.join(judgement.truth_kinds)} labels of {judgement.patients} test patients "
-        f"(dataset {judgement.dataset}, snapshot {judgement.snapshot[:12]}), with 95% intervals. "
-        "A class is hard to see outside its own phase."
+        f"(dataset {judgement.dataset}, snapshot {judgement.snapshot[:12]}), with 95% intervals."
     )
+    if any(score.scans != "all" for score in judgement.scores):
+        caption += " A class is hard to see outside its own phase."
     return Section("Scores", caption, [table(["class", "scans", "metric", *names], rows)])
 
 

@@ -19,6 +19,22 @@ _TISSUE_HU = -500
 _OUTLINE_SWITCH = Markup(
     '<label class="wide"><input type="checkbox" id="outlines" checked> outlines</label>'
 )
+_SIDES = "As a radiologist sees them: the patient's left is on the right."
+_CAPTIONS = (
+    "Each tree should be whole and of one colour. Look for a branch that changes colour midway, a "
+    "side with far fewer vessels, loose specks, and sheets or scalp vessels that follow the skull.",
+    f"{_SIDES} Outlines should hug the vessels and stay off bone. Look for bright vessels without "
+    "one. A vessel that holds no contrast in this scan looks empty.",
+    "A branch runs from a root or a fork to the next fork or tip. Many more trees than the head "
+    "has feeding vessels means that the labels are broken into pieces.",
+)
+_DARK_CAPTIONS = (
+    "Each side should show a fan of thin vessels that rise from one level. Look for short, loose "
+    "tubes, which may be perivascular spaces, and for veins that run across the top.",
+    f"{_SIDES} Each shows the darkest voxel through 4 mm. Outlines should follow the dark lines "
+    "that rise from the middle cerebral artery. Switch them off to look for lines without one.",
+    "Here a branch is any stretch from a root or a fork to the next fork or tip.",
+)
 
 
 def write_scan_report(
@@ -52,6 +68,7 @@ def label_sections(
     *,
     unsure: Volume | None = None,
     study: str | None = None,
+    dark_vessels: bool = False,
 ) -> list[Section]:
     """Projections, slices and measurements. With a `study`, they tell how to correct it.
 
@@ -69,30 +86,19 @@ def label_sections(
         colours_of(label_set),
         labelled_mm=labelled.points_mm(),
         unsure_mm=focus.points_mm() if focus else np.empty((0, 3)),
+        dark_vessels=dark_vessels,
     )
     command = study and f"angioflow review drop {study}"
     yellow = " Yellow is unsure, and left out of training and scoring." if doubted else ""
+    turned, sliced, measured = _DARK_CAPTIONS if dark_vessels else _CAPTIONS
     return [
         Section(
             "Projections",
-            "Each tree should be whole and of one colour. Look for a branch that changes colour "
-            "midway, a side with far fewer vessels, loose specks, and sheets or scalp vessels "
-            f"that follow the skull.{yellow}",
+            turned + yellow,
             [projections(voxels, doubted, label_set, branches, command)],
         ),
-        Section(
-            "Slices",
-            "As a radiologist sees them: the patient's left is on the right. Outlines should hug "
-            "the vessels and stay off bone. Look for bright vessels without one. A vessel that "
-            f"holds no contrast in this scan looks empty.{yellow}",
-            [_OUTLINE_SWITCH, *slices],
-        ),
-        Section(
-            "Measurements",
-            "A branch runs from a root or a fork to the next fork or tip. Many more trees than "
-            "the head has feeding vessels means that the labels are broken into pieces.",
-            _measurements(voxels, label_set, branches),
-        ),
+        Section("Slices", sliced + yellow, [_OUTLINE_SWITCH, *slices]),
+        Section("Measurements", measured, _measurements(voxels, label_set, branches)),
     ]
 
 

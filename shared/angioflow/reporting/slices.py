@@ -43,6 +43,11 @@ _CUTS = (
     (CORONAL, 0.6),
     (SAGITTAL, 0.5),
 )
+_SLAB_PLANES, _SLAB_STEP_MM, _SLAB_MARGIN_MM = 10, 0.4, 6.0
+_SLAB_CUTS = (
+    *((CORONAL, share) for share in (0.15, 0.4, 0.6, 0.85)),
+    *((SAGITTAL, share) for share in (0.25, 0.75)),
+)
 
 
 def slice_figures(
@@ -53,27 +58,37 @@ def slice_figures(
     *,
     labelled_mm: Floats,
     unsure_mm: Floats,
+    dark_vessels: bool = False,
 ) -> list[Markup]:
-    """Slices spread over the labelled points, and three through the most unsure ones."""
+    """Slices spread over the labelled points, and three through the most unsure ones.
+
+    `dark_vessels` are too faint for a slice, and are shown as the darkest voxel through a slab.
+    """
     spread_mm = labelled_mm if len(labelled_mm) else image.grid.corners_mm()
     low_mm, high_mm = spread_mm.min(axis=0), spread_mm.max(axis=0)
-    width_mm = float((high_mm - low_mm).max()) + 2 * _MARGIN_MM * bool(len(labelled_mm))
-    cuts = [(plane, _quantile_mm(spread_mm[:, plane.normal], share), "") for plane, share in _CUTS]
+    margin_mm, slab = (_SLAB_MARGIN_MM, _SLAB_PLANES) if dark_vessels else (_MARGIN_MM, 1)
+    width_mm = float((high_mm - low_mm).max()) + 2 * margin_mm * bool(len(labelled_mm))
+    cuts = [
+        (plane, _quantile_mm(spread_mm[:, plane.normal], share), "")
+        for plane, share in (_SLAB_CUTS if dark_vessels else _CUTS)
+    ]
     if len(unsure_mm):
         for plane in (AXIAL, CORONAL, SAGITTAL):
             cuts.append((plane, _fullest_mm(unsure_mm[:, plane.normal]), ", the most unsure"))
-    black, white = _window(image, labelled_mm)
+    black, white = _window(image, labelled_mm, dark_vessels)
     figures = []
     for plane, position_mm, remark in cuts:
         centre_mm = (low_mm + high_mm) / 2
         centre_mm[plane.normal] = position_mm
         grid = _plane_grid(plane, centre_mm, width_mm)
+        step = _SLAB_STEP_MM / grid.spacing_zyx_mm[0]
+        grid = grid.subgrid((slab, *grid.shape[1:]), (step * (1 - slab) / 2, 0, 0), (step, 1, 1))
         fill = AIR_HU if image.voxels.dtype.kind in "if" and image.voxels.itemsize > 1 else 0
-        values = resample(image, grid, fill=fill).voxels[0].astype(np.float32)
+        values = resample(image, grid, fill=fill).voxels.min(axis=0).astype(np.float32)
         grey = np.clip((values - black) * (255 / (white - black)), 0, 255).astype(np.uint8)
         overlay = _overlay(
-            resample_labels(labels, grid).voxels[0],
-            resample_labels(unsure, grid).voxels[0] if unsure else None,
+            resample_labels(labels, grid).voxels.max(axis=0),
+            resample_labels(unsure, grid).voxels.max(axis=0) if unsure else None,
             colours,
         )
         picture = render(
@@ -103,13 +118,13 @@ def _fullest_mm(positions_mm: Floats) -> float:
     return float(positions_mm[bins == np.bincount(bins).argmax()][0])
 
 
-def _window(image: Volume, labelled_mm: Floats) -> tuple[float, float]:
+def _window(image: Volume, labelled_mm: Floats, dark_vessels: bool) -> tuple[float, float]:
     """Set by the vessels' brightness, so that it serves images that are not in HU too."""
     some_mm = labelled_mm[:: 1 + len(labelled_mm) // 5000]
     sample = _values_at(image, some_mm) if len(some_mm) else image.voxels[::4, ::4, ::4]
     bright = float(np.quantile(sample, 0.9))
     white = 1.25 * bright if bright > 0 else 500.0
-    return -0.15 * white, white
+    return (0.3 * white, 0.95 * white) if dark_vessels else (-0.15 * white, white)
 
 
 def _plane_grid(plane: Plane, centre_mm: Floats, width_mm: float) -> Grid:

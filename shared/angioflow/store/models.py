@@ -2,6 +2,7 @@
 
 import re
 
+from angioflow.records.dataset import Task
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import NAME_PATTERN, Judgement, Promotion, TrainedModel
 from angioflow.store import layout
@@ -12,6 +13,8 @@ MODELS = "models"
 CHECKPOINTS = "checkpoints"
 PROGRESS_PAGE = "progress.html"
 EXPORTED_RECORD = "angioflow.json"
+_TOPICS = {"cta": "promotion", "lsa": "lsa_promotion"}
+_USES = {"cta": "CTA, with `segment`", "lsa": "black-blood MRI, with `lsa segment`"}
 
 
 def model_key(name: str) -> str:
@@ -41,8 +44,11 @@ def all_models(workspace: Workspace) -> list[TrainedModel]:
     return sorted((model for model in found if model), key=lambda model: model.created)
 
 
-def model_named(workspace: Workspace, name: str) -> TrainedModel:
+def model_named(workspace: Workspace, name: str, task: Task | None = None) -> TrainedModel:
+    """With a `task`, a model for another is refused."""
     if model := find_model(workspace, name):
+        if task not in (None, model.task):
+            raise BadInputError(f"The model {name} is for {_USES[model.task]}.", code="model")
         return model
     known = ", ".join(model.name for model in all_models(workspace)) or "none"
     raise BadInputError(f"The workspace has no model {name}. Its models: {known}.", code="model")
@@ -52,14 +58,14 @@ def latest_judgement(workspace: Workspace, name: str) -> Judgement | None:
     return workspace.read(judgement_key(name), Judgement)
 
 
-def promotion_log(workspace: Workspace) -> EventLog[Promotion]:
-    return EventLog(workspace, layout.COHORT, "promotion", Promotion)
+def promotion_log(workspace: Workspace, task: Task = "cta") -> EventLog[Promotion]:
+    return EventLog(workspace, layout.COHORT, _TOPICS[task], Promotion)
 
 
-def standing_promotions(workspace: Workspace) -> list[str]:
+def standing_promotions(workspace: Workspace, task: Task = "cta") -> list[str]:
     """Oldest first: the last is the promoted model, and a rollback returns to the one before."""
     standing: list[str] = []
-    for event in promotion_log(workspace).history():
+    for event in promotion_log(workspace, task).history():
         if event.decision.action == "promote":
             standing.append(event.decision.model)
         else:
@@ -67,16 +73,18 @@ def standing_promotions(workspace: Workspace) -> list[str]:
     return standing
 
 
-def promoted_name(workspace: Workspace) -> str | None:
-    return next(reversed(standing_promotions(workspace)), None)
+def promoted_name(workspace: Workspace, task: Task = "cta") -> str | None:
+    return next(reversed(standing_promotions(workspace, task)), None)
 
 
-def model_or_promoted(workspace: Workspace, name: str | None) -> TrainedModel:
-    if chosen := name or promoted_name(workspace):
-        return model_named(workspace, chosen)
-    known = ", ".join(model.name for model in all_models(workspace)) or "it has none"
+def model_or_promoted(workspace: Workspace, name: str | None, task: Task = "cta") -> TrainedModel:
+    if chosen := name or promoted_name(workspace, task):
+        return model_named(workspace, chosen, task)
+    known = ", ".join(m.name for m in all_models(workspace) if m.task == task) or "it has none"
+    start = " `lsa run` trains one, and --model oof starts labels without." * (task == "lsa")
     raise BadInputError(
-        f"No model is promoted. Give --model a results folder, or one of its models ({known}).",
+        f"No model is promoted. Give --model a results folder, or one of its models ({known})."
+        + start,
         source=workspace.store.locate(""),
         code="model",
     )

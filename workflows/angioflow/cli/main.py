@@ -18,6 +18,7 @@ COMMANDS = {
     "models": "List, compare, import, export, promote and roll back models.",
     "segment": "Label ordinary CTA scans with a trained model.",
     "evaluate": "Score predictions against truths.",
+    "lsa": "Label and measure the lenticulostriate arteries of black-blood MRI.",
     "export": "Write labels as DICOM SEG.",
     "forget": "Erase a patient from the workspace.",
     "prune": "Remove abandoned attempts and unused intermediates.",
@@ -28,7 +29,10 @@ COMMANDS = {
     "monitor": "Serve a workspace's metrics to Prometheus.",
 }
 
-app = App(name="angioflow", help="Brain vessel labels, models and scores from head CTA.")
+app = App(
+    name="angioflow",
+    help="Brain vessel labels, models and scores from head CTA and black-blood MRI.",
+)
 for _order, (_name, _help) in enumerate(COMMANDS.items()):
     app.command(f"angioflow.cli.{_name}:command", name=_name, help=_help, sort_key=_order)
 app.command("angioflow.cli.pod:command", name="pod", help="Run a workflow's step.", show=False)

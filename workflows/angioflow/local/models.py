@@ -10,10 +10,13 @@ from pydantic import ValidationError
 
 from angioflow.local.dataset import open_with_dataset, run_on_dataset
 from angioflow.local.folders import new_folder
+from angioflow.pipelines.lsa_comparison import LSA_JUDGE
 from angioflow.pipelines.run import Run
 from angioflow.pipelines.settings import Settings, changed
+from angioflow.pipelines.settings_file import in_words
 from angioflow.pipelines.training import JUDGE
 from angioflow.promotion.request import PROMOTION
+from angioflow.records.dataset import Task
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import Judgement, Promotion, TrainedModel
 from angioflow.records.scores import measure_name
@@ -75,14 +78,14 @@ def promote(model: str, workspace: Path | str, settings: Settings | None = None)
     return _judge(workspace, settings, model, None)
 
 
-def rollback(workspace: Path | str) -> tuple[str, str | None]:
+def rollback(workspace: Path | str, task: Task = "cta") -> tuple[str, str | None]:
     """Undo the last promotion: the model that is withdrawn, and the one now promoted."""
     space = Workspace.open(workspace, create=False)
-    if (name := models.promoted_name(space)) is None:
+    if (name := models.promoted_name(space, task)) is None:
         raise BadInputError("No model is promoted.", source=workspace, code="model")
     withdrawal = Promotion(action="rollback", model=name)
-    models.promotion_log(space).append(withdrawal, author=getpass.getuser())
-    return name, models.promoted_name(space)
+    models.promotion_log(space, task).append(withdrawal, author=getpass.getuser())
+    return name, models.promoted_name(space, task)
 
 
 def import_model(
@@ -103,10 +106,19 @@ def import_model(
     try:
         request = ImportRequest(stamp=stamp, name=name, orientation=orientation, folder=folder)
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise BadInputError(f"Bad {fault['loc'][0]}: {fault['msg']}.") from error
+        raise BadInputError(f"The {in_words(error)}") from error
     space = Workspace.open(workspace)
     return _listed(space, run_stage(space, MODEL_IMPORT, layout.COHORT, request).record)
+
+
+def model_name_of(space: Workspace, given: str | None, task: Task) -> str:
+    """Of a model, of a results folder that is then imported, or else of the promoted model.
+
+    A run fixes it at its start, so that a promotion does not split its scans between two models.
+    """
+    if given and not models.find_model(space, given) and Path(given).expanduser().exists():
+        given = import_model(given, space.store.locate("")).model
+    return models.model_or_promoted(space, given, task).name
 
 
 def export_model(name: str, folder: Path | str, workspace: Path | str) -> Path:
@@ -147,9 +159,10 @@ def _judge(
     names = {"promotion.candidate": model, "promotion.against": against}
     settings = changed(settings or Settings(), names)
     space = open_with_dataset(workspace, settings)
-    for name in filter(None, names.values()):
-        models.model_named(space, name)
-    return judged(run_on_dataset(space, JUDGE, settings))
+    task = models.model_named(space, model).task
+    if against:
+        models.model_named(space, against, task)
+    return judged(run_on_dataset(space, LSA_JUDGE if task == "lsa" else JUDGE, settings))
 
 
 def _listed(space: Workspace, model: TrainedModel) -> Listed:
@@ -161,7 +174,7 @@ def _listed(space: Workspace, model: TrainedModel) -> Listed:
         )
     return Listed(
         model=model.name,
-        promoted=model.name == models.promoted_name(space),
+        promoted=model.name == models.promoted_name(space, model.task),
         created=f"{model.created:%Y-%m-%d %H:%M} UTC",
         origin=origin,
         truth=_truth(judgement) if judgement else None,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from angioflow.ingest.request import StudySource
 from angioflow.local.dataset import with_dataset_settings
-from angioflow.local.executor import Failure, plan_run, results_of
+from angioflow.local.executor import Failure, plan_run, require_studies, results_of
 from angioflow.local.models import Judged, judged
 from angioflow.local.sources import find_studies
 from angioflow.local.template import store_template
@@ -38,10 +38,7 @@ def run_cohort(
     """A bad study is set aside. The model learns from all usable studies of the workspace."""
     space = Workspace.open(workspace)
     studies, failures = find_studies(space, cohort)
-    if failures and not studies:
-        for failure in failures[:-1]:
-            on_study(failure)
-        raise failures[-1].error
+    require_studies(studies, failures, on_study)
     settings = with_dataset_settings(space, settings or Settings())
     run = plan_run(space, RUN, settings, studies, store_template(space, template, template_roi))
     _, failures = results_of(run, RUN, _verdict, failures, on_study)

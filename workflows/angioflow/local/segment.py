@@ -6,13 +6,12 @@ from pathlib import Path
 
 from angioflow.ingest.request import StudySource
 from angioflow.local.executor import Failure, plan_run, results_of
-from angioflow.local.models import import_model
+from angioflow.local.models import model_name_of
 from angioflow.local.sources import find_studies
 from angioflow.pipelines.run import Run
 from angioflow.pipelines.segment import SEGMENT
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.segmenter.request import SEGMENTER
-from angioflow.store.models import find_model, model_or_promoted
 from angioflow.store.workspace import Workspace
 
 
@@ -40,10 +39,7 @@ def segment(
     """`model` is a name in the workspace, or a results folder, which is then imported."""
     space, settings = Workspace.open(workspace), settings or Settings()
     name = str(model) if model else settings.segmentation.model
-    if name and not find_model(space, name) and Path(name).expanduser().exists():
-        name = import_model(name, workspace).model
-    # Fixed now, so that a promotion in the meantime does not split the scans between two models.
-    settings = changed(settings, {"segmentation.model": model_or_promoted(space, name).name})
+    settings = changed(settings, {"segmentation.model": model_name_of(space, name, "cta")})
     studies, failures = find_studies(space, images, single=True)
     run = plan_run(space, SEGMENT, settings, studies)
     return results_of(run, SEGMENT, _segmented, failures, on_result)

@@ -1,7 +1,7 @@
 """A pipeline, a run of it, and the one way that a step is carried out."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from angioflow.ingest.request import StudySource
 from angioflow.pipelines.settings import Settings
 from angioflow.records.base import Model
+from angioflow.records.dataset import Exclusion
 from angioflow.records.errors import AngioflowError, BadInputError, PassingFaultError
 from angioflow.records.runs import Outcome as Outcome
 from angioflow.registration.request import Template
@@ -37,11 +38,28 @@ class Run:
 
     def record(self, stage: Stage[Any, RecordT], study: str | None = None) -> RecordT:
         """What an earlier step of this run gave, whether it worked or skipped."""
-        outcome = self.workspace.read(layout.outcome_key(self.plan.run, stage.name, study), Outcome)
-        key = outcome and outcome.record_key
-        if not key or (record := self.workspace.read(key, stage.record_type)) is None:
+        if (record := self.result(stage, study)) is None:
             raise BadInputError(f"Run {self.plan.run} has no result of {stage.name}.")
         return record
+
+    def result(self, stage: Stage[Any, RecordT], study: str | None = None) -> RecordT | None:
+        """None for a step that failed, or had nothing to ask for."""
+        outcome = self._outcome(stage, study)
+        key = outcome and outcome.record_key
+        return self.workspace.read(key, stage.record_type) if key else None
+
+    def failures(self, steps: Sequence["StudyStep"]) -> list[Exclusion]:
+        """The studies of this run that one of `steps` set aside."""
+        return [
+            Exclusion(study=study, reason=f"{step.stage.name} refused it ({outcome.code})")
+            for batch in self.plan.batches
+            for study in batch
+            for step in steps
+            if (outcome := self._outcome(step.stage, study)) and outcome.status == "failed"
+        ]
+
+    def _outcome(self, stage: Stage[Any, Any], study: str | None) -> Outcome | None:
+        return self.workspace.read(layout.outcome_key(self.plan.run, stage.name, study), Outcome)
 
 
 @dataclass(frozen=True)
@@ -49,7 +67,8 @@ class StudyStep:
     """Runs once a batch, on each of its studies."""
 
     stage: Stage[Any, Any]
-    request: Callable[[Run, str], BaseModel]
+    request: Callable[[Run, str], BaseModel | None]
+    """None where the study needs no such step."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +76,7 @@ class CohortStep:
     """Runs once, after every batch has passed the steps before it."""
 
     stage: Stage[Any, Any]
-    request: Callable[[Run], BaseModel]
+    request: Callable[[Run], BaseModel | None]
 
 
 @dataclass(frozen=True)
@@ -76,13 +95,14 @@ def run_cohort_step(run: Run, step: CohortStep) -> None:
 
 
 def _carry_out(
-    run: Run, stage: Stage[Any, Any], study: str | None, request: Callable[[], BaseModel]
+    run: Run, stage: Stage[Any, Any], study: str | None, request: Callable[[], BaseModel | None]
 ) -> None:
     key = layout.outcome_key(run.plan.run, stage.name, study)
     subject = layout.study_subject(study) if study else layout.COHORT
     start_s = time.monotonic()
     try:
-        done = run_stage(run.workspace, stage, subject, request())
+        asked = request()
+        done = None if asked is None else run_stage(run.workspace, stage, subject, asked)
     except AngioflowError as error:
         failure = Outcome(
             status="failed",
@@ -96,9 +116,9 @@ def _carry_out(
             run.workspace.write(key, failure)
         raise
     outcome = Outcome(
-        status="skipped" if done.skipped else "done",
+        status="done" if done and not done.skipped else "skipped",
         seconds=time.monotonic() - start_s,
-        record_key=done.key,
+        record_key=done.key if done else None,
     )
     with explained():
         run.workspace.write(key, outcome)

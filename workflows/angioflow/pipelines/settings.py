@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import Field, ValidationError
 
+from angioflow.black_blood.request import LsaSettings
 from angioflow.dataset_builder.request import DatasetSettings
 from angioflow.evaluator.request import EvaluationSettings
+from angioflow.pipelines.settings_file import in_words, read_settings_file
 from angioflow.promotion.request import PromotionSettings
 from angioflow.records.base import Model, Recipe
 from angioflow.records.errors import BadInputError
@@ -28,16 +29,13 @@ class Settings(Model):
     segmentation: SegmentationSettings = Field(default_factory=SegmentationSettings)
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     promotion: PromotionSettings = Field(default_factory=PromotionSettings)
+    lsa: LsaSettings = Field(default_factory=LsaSettings)
     compute: ComputeSettings = Field(default_factory=ComputeSettings)
 
 
 def load_settings(file: Path | None, flags: Mapping[str, object]) -> Settings:
     """`flags` are dotted names, such as `registration.engine`; those not None beat the file."""
-    try:
-        values = (yaml.safe_load(file.read_bytes()) if file else None) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise BadInputError(f"No settings can be read: {error}", source=file) from error
-    return _validated(values, flags, file)
+    return _validated(read_settings_file(file) if file else {}, flags, file)
 
 
 def changed(settings: Settings, flags: Mapping[str, object]) -> Settings:
@@ -57,7 +55,6 @@ def _validated(values: Any, flags: Mapping[str, object], file: Path | None) -> S
                 target[field] = value
         return Settings.model_validate(values)
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-        raise BadInputError(f"Bad setting. {'; '.join(faults)}.", source=file) from error
+        raise BadInputError(f"Bad setting. {in_words(error)}", source=file) from error
     except (AttributeError, TypeError, ValueError) as error:
         raise BadInputError(f"No settings can be read: {error}", source=file) from error

@@ -6,13 +6,11 @@ from angioflow.evaluator.request import EVALUATOR, EvaluationRequest, ScoredScan
 from angioflow.pipelines.annotate import ANNOTATE
 from angioflow.pipelines.run import CohortStep, Pipeline, Run
 from angioflow.promotion.request import PROMOTION, PromotionRequest
-from angioflow.promotion.rule import require_unseen
-from angioflow.records.dataset import Exclusion
+from angioflow.promotion.rule import fair_cases
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import TrainedModel
-from angioflow.records.runs import Outcome
 from angioflow.segmenter.request import HELD_OUT_SEGMENTER, HeldOutRequest
-from angioflow.store import layout, models
+from angioflow.store import models
 from angioflow.trainer.request import (
     PREPROCESSING,
     TRAINER,
@@ -23,19 +21,13 @@ from angioflow.trainer.request import (
 
 
 def _dataset(run: Run) -> DatasetRequest:
-    failed = []
-    for study in (study for batch in run.plan.batches for study in batch):
-        for step in ANNOTATE.study_steps:
-            key = layout.outcome_key(run.plan.run, step.stage.name, study)
-            if (outcome := run.workspace.read(key, Outcome)) and outcome.status == "failed":
-                reason = f"{step.stage.name} refused it ({outcome.code})"
-                failed.append(Exclusion(study=study, reason=reason))
+    failed = run.failures(ANNOTATE.study_steps)
     return dataset_request(run.workspace, run.plan.settings.dataset, failed)
 
 
 def _base(run: Run) -> TrainedModel | None:
     name = run.plan.settings.training.fine_tune
-    return models.model_named(run.workspace, name) if name else None
+    return models.model_named(run.workspace, name, "cta") if name else None
 
 
 def _preset(run: Run) -> PresetName:
@@ -86,27 +78,17 @@ def _training(run: Run) -> TrainingRequest:
 
 def _candidate(run: Run) -> TrainedModel:
     name = run.plan.settings.promotion.candidate
-    return models.model_named(run.workspace, name) if name else run.record(TRAINER)
+    return models.model_named(run.workspace, name, "cta") if name else run.record(TRAINER)
 
 
 def _held_out(run: Run) -> HeldOutRequest:
     settings, dataset = run.plan.settings, run.record(DATASET_BUILDER)
     scored = [_candidate(run)]
-    require_unseen(scored[0], dataset.held_out)
     rival = settings.promotion.against or models.promoted_name(run.workspace)
     if rival and rival != scored[0].name:
-        scored.append(models.model_named(run.workspace, rival))
-    # The user may have moved a patient to the test set after the rival learned from them.
-    seen = {case.patient for case in dataset.held_out if scored[-1].has_seen(case)}
-    cases = [case for case in dataset.held_out if case.patient not in seen]
-    if not cases:
-        raise BadInputError(
-            f"The model {scored[0].name} cannot be scored: the dataset {dataset.name} has no test "
-            f"patient that is new to {scored[-1].name}. Add a patient, with the split `test`.",
-            code="no_test_set",
-        )
+        scored.append(models.model_named(run.workspace, rival, "cta"))
     return HeldOutRequest(
-        cases=cases,
+        cases=fair_cases(scored, dataset.held_out),
         models=scored,
         settings=settings.segmentation.model_copy(update={"model": None}),
         device=settings.compute.device,
@@ -134,11 +116,12 @@ def _evaluation(run: Run) -> EvaluationRequest:
 
 
 def _promotion(run: Run) -> PromotionRequest:
+    evaluation = run.record(EVALUATOR)
     return PromotionRequest(
-        evaluation=run.record(EVALUATOR),
+        evaluation=evaluation,
         dataset=run.plan.settings.dataset.name,
-        cases=run.record(HELD_OUT_SEGMENTER).cases,
         candidate=_candidate(run),
+        rival=next(iter(evaluation.models[1:]), None),
         settings=run.plan.settings.promotion,
         decisions=len(models.promotion_log(run.workspace).history()),
     )

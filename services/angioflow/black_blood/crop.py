@@ -1,0 +1,63 @@
+"""Cut the basal ganglia out of a scan, on its own voxels, and put them on a common scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from angioflow.black_blood.denoise import noise_level, non_local_means
+from angioflow.black_blood.geometry import CROP_MM, TERRITORY_MM, Region
+from angioflow.imaging.volume import Volume
+from angioflow.records.errors import BadInputError
+from angioflow.records.lsa import WHITE
+
+# The crop of a scan at 0.16 mm, or at 0.2 mm and tilted.
+MAX_CROP_VOXELS = 80_000_000
+_COARSEST_MM = 1.5
+_LEAST_COVERED = 0.5
+# White matter is the brightest tissue of the territory, and fills about half of it.
+_WHITE_PERCENTILE = 75
+
+
+@dataclass(frozen=True)
+class Cropped:
+    raw: Volume
+    denoised: Volume
+    noise: float
+    covered: float
+
+
+def cropped(scan: Volume, region: Region) -> Cropped:
+    """`scan` is canonical. The volumes are whole numbers, with white matter at WHITE."""
+    cut = scan.cropped(region.box(CROP_MM, scan.grid))
+    _require_fit_size(cut)
+    cut = Volume(cut.voxels.astype(np.float32), cut.grid)
+    territory = region.on_both_sides(TERRITORY_MM, cut.grid)
+    whole_mm3 = 2 * float(np.prod(np.diff(TERRITORY_MM)))
+    covered = min(np.count_nonzero(territory) * cut.grid.voxel_mm3 / whole_mm3, 1.0)
+    smooth = ndimage.uniform_filter(cut.voxels[::2, ::2, ::2], 3)[territory[::2, ::2, ::2]]
+    if covered < _LEAST_COVERED or (white := np.percentile(smooth, _WHITE_PERCENTILE)) <= 0:
+        raise BadInputError(
+            "The scan holds too little of the basal ganglia around the centre that was found or "
+            "given. Give --centre-mm X Y Z, the anterior commissure in LPS millimetres.",
+            code="no_region",
+        )
+    raw = Volume(cut.voxels * np.float32(WHITE / white), cut.grid)
+    noise = noise_level(raw)
+    denoised = non_local_means(raw, noise)
+    return Cropped(whole(raw), whole(denoised), round(noise / WHITE, 4), round(covered, 3))
+
+
+def _require_fit_size(cut: Volume) -> None:
+    size = " x ".join(f"{mm:.2g}" for mm in cut.grid.spacing_zyx_mm[::-1])
+    if cut.grid.spacing_zyx_mm.max() > _COARSEST_MM:
+        cause = f"Its voxels of {size} mm can show no LSA. The limit is {_COARSEST_MM} mm."
+    elif cut.voxels.size > MAX_CROP_VOXELS:
+        cause = f"With voxels of {size} mm, the crop is past the limit of {MAX_CROP_VOXELS:,}."
+    else:
+        return
+    raise BadInputError(cause, code="geometry")
+
+
+def whole(volume: Volume) -> Volume:
+    return Volume(np.rint(volume.voxels.clip(-3e4, 3e4)).astype(np.int16), volume.grid)

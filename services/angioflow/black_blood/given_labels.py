@@ -1,0 +1,70 @@
+"""What a person's labels say, and signs that they are not this scan's LSAs."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from angioflow.black_blood.geometry import Region, nearest_voxels
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
+from angioflow.imaging.volume import Volume
+from angioflow.records.lsa import SIDES, WHITE, Side
+from angioflow.records.study import Finding
+from angioflow.vessels.depth import depths_mm
+
+# No LSA is 2 mm wide; the middle cerebral artery is about 3.
+_PARENT_DEPTH_MM = 1.15
+_DEEP_SHARE = 0.05
+_SURROUNDINGS_MM = 3.0
+# Labels that were moved or mirrored lie on tissue, and come to 0.
+_LEAST_DARKNESS = 0.02 * WHITE
+_MUCH_LOST = 0.05
+
+
+def chosen(labels: Volume, values: Sequence[int] | None) -> tuple[VoxelSet, list[Finding]]:
+    """The voxels of `values`, or of any value."""
+    voxels, found = nonzero_voxels(labels)
+    if values is not None:
+        return voxels[np.isin(found, values)], []
+    distinct = np.unique(found).tolist()
+    wide = [
+        value
+        for value in distinct
+        if np.mean(depths_mm(voxels[found == value]) > _PARENT_DEPTH_MM) > _DEEP_SHARE
+    ]
+    if not wide:
+        return voxels, []
+    thin = ",".join(str(value) for value in distinct if value not in wide)
+    message = f"The label {wide[0]} is too wide for an LSA, and may be the parent artery. " + (
+        f"Give --label-values {thin} to leave it out." if thin else "Label the LSAs alone."
+    )
+    return voxels, [Finding(code="wide_label", verdict="fail", message=message)]
+
+
+def labelled_sides(voxels: VoxelSet, region: Region) -> list[Side]:
+    return [side for side in SIDES if region.is_on(side, voxels.points_mm()).any()]
+
+
+def label_findings(voxels: VoxelSet, raw: Volume, region: Region) -> Iterator[Finding]:
+    if not (sides := labelled_sides(voxels, region)):
+        yield Finding(code="no_label", verdict="fail", message="No voxel is labelled as an LSA.")
+        return
+    if len(sides) == 1:
+        message = f"Only the {sides[0]} side has labels, so the other is not measured or scored."
+        yield Finding(code="one_side", verdict="pass", message=message)
+    indices, inside = nearest_voxels(voxels.points_mm(), raw.grid)
+    if lost := np.count_nonzero(~inside):
+        message = (
+            f"The crop loses {lost:,} labelled voxels ({lost / len(voxels):.1%}). They are not "
+            "trained on, and count as missed in scores. --centre-mm moves the crop."
+        )
+        much = lost > _MUCH_LOST * len(voxels)
+        yield Finding(code="labels_lost", verdict="check" if much else "pass", message=message)
+    size = 2 * np.rint(_SURROUNDINGS_MM / raw.grid.spacing_zyx_mm / 2).astype(int) + 1
+    darkness = (ndimage.uniform_filter(raw.voxels, size) - raw.voxels)[*indices[inside].T]
+    if not inside.any() or darkness.mean() < _LEAST_DARKNESS:
+        message = (
+            "The labelled voxels are no darker than their surroundings in the crop. The labels "
+            "may be another scan's, mirrored, or saved with a wrong header."
+        )
+        yield Finding(code="labels_off", verdict="fail", message=message)

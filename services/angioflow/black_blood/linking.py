@@ -1,0 +1,66 @@
+"""Join broken pieces of vessel, and reject tubes that do not lead to the parent artery.
+
+Every voxel that could be vessel gets its cheapest path to the parent artery, and these paths form
+a tree. A limb of that tree stays if the vessel in it is worth more than its gaps cost. So a long
+piece is joined across a gap where a speck is dropped.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from angioflow.black_blood.parent_artery import ParentArtery
+from angioflow.imaging.kernel import kernel
+from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.volume import Array, Floats, Mask, Volume
+
+_FAR_MM = 40.0
+
+
+@dataclass(frozen=True)
+class Prices:
+    """In log-odds times millimetres: a path pays the log-odds that it lacks to be a vessel."""
+
+    vessel_from: float = -0.5
+    path_from: float = -7.0
+    vessel_per_mm3: float = 10.0
+    jump_per_mm: float = 3.0
+    """For reaching the parent artery in a straight line, through anything."""
+    free_jump_mm: float = 2.0
+
+
+def linked(log_odds: Volume, parent: ParentArtery, prices: Prices) -> Volume:
+    voxels = VoxelSet.of(log_odds.voxels > prices.path_from, log_odds.grid)
+    if not (count := len(voxels)):
+        return Volume(np.zeros(log_odds.grid.shape, bool), log_odds.grid)
+    lacking = (prices.vessel_from - voxels.values(log_odds.voxels)).clip(min=0)
+    points_mm = voxels.points_mm()
+    a, b = voxels.touching_pairs()
+    step_mm = np.linalg.norm(points_mm[a] - points_mm[b], axis=1)
+    jump_mm = (parent.distance_mm(points_mm, _FAR_MM) - prices.free_jump_mm).clip(min=0)
+    # A path may jump only from a vessel, or it would save a little by stepping out of it first.
+    starts = np.flatnonzero(lacking == 0)
+    costs = np.r_[step_mm * (lacking[a] + lacking[b]) / 2, prices.jump_per_mm * jump_mm[starts]]
+    ends = np.r_[a, np.full(len(starts), count)], np.r_[b, starts]
+    # A cost of 0 would be no edge.
+    graph = sparse.csr_array((costs + 1e-6, ends), shape=(count + 1, count + 1))
+    total, before = csgraph.dijkstra(graph, False, count, return_predecessors=True)
+    order = np.argsort(total, kind="stable")[: np.isfinite(total).sum()]
+    worth = np.r_[(lacking == 0) * prices.vessel_per_mm3 * voxels.grid.voxel_mm3, 0]
+    kept = _worth_keeping(order, before, total, worth)[:count]
+    return Volume(voxels.dense(kept, bool), voxels.grid)
+
+
+@kernel
+def _worth_keeping(order: Array, before: Array, total: Floats, worth: Floats) -> Mask:
+    """`order` starts at the root. `worth` becomes that of each voxel with all that hangs on it."""
+    for voxel in order[:0:-1]:
+        worth[voxel] -= total[voxel] - total[before[voxel]]
+        worth[before[voxel]] += max(worth[voxel], 0)
+    kept = np.zeros(len(worth), np.bool_)
+    kept[order[0]] = True
+    for voxel in order[1:]:
+        kept[voxel] = kept[before[voxel]] and worth[voxel] > 0
+    return kept

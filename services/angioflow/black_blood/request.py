@@ -1,0 +1,129 @@
+"""What each stage of the black-blood pipeline is asked to do, but for the networks' own."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, PositiveInt
+
+from angioflow.records.base import Artifact, Model
+from angioflow.records.dataset import Exclusion, LabelOrigin
+from angioflow.records.labels import LabelVersion
+from angioflow.records.lsa import (
+    RESULT_STAGE,
+    Channels,
+    Crop,
+    Hemisphere,
+    LsaResult,
+    Method,
+    Odds,
+    Side,
+)
+from angioflow.records.models import Name
+from angioflow.records.study import IngestRecord
+from angioflow.stage.runner import Stage
+
+
+def _once_each(methods: list[Method]) -> list[Method]:
+    return list(dict.fromkeys(methods))
+
+
+class LsaSettings(Model):
+    methods: Annotated[list[Method], AfterValidator(_once_each)] = Field(
+        ["connected", "highres", "unet", "oof"], min_length=1
+    )
+    """To compare. The first network among them may be promoted."""
+    test_share: float = Field(0.25, gt=0, lt=1)
+    """Of the subjects, unless the user names the test subjects."""
+    label_values: list[PositiveInt] | None = Field(None, min_length=1)
+    """The values of supplied labels that are LSAs; by default all but 0."""
+    model: Name | None = None
+    """To segment with; by default the promoted one. `oof` needs no model."""
+
+
+class CropRequest(Model):
+    image: Artifact
+    centre_lps_mm: tuple[float, float, float] | None
+
+
+class ChannelsRequest(Model):
+    crop: Crop
+    atlas: dict[str, Artifact]
+    """ANATOMY and REGIONAL_MASK."""
+    truth: dict[Side, Hemisphere] | None = None
+    """To train on; a side that it lacks is left out."""
+
+
+class GivenLabels(Model):
+    """What a person drew, corrected or accepted."""
+
+    version: LabelVersion
+    values: list[int] | None
+
+
+class Predicted(Model):
+    model: str
+    method: str
+    trained_on: bool
+    channels: Channels
+    odds: Odds
+
+
+class ThresholdedFlux(Model):
+    """The paper's OOF, within the regional mask."""
+
+    threshold: int
+    channels: Channels
+
+
+class MeasurementRequest(Model):
+    ingest: IngestRecord
+    crop: Crop
+    source: GivenLabels | Predicted | ThresholdedFlux | None
+    """None starts labels from the flux alone."""
+    correctable: bool
+    """Its page tells how to drop a branch by its number."""
+
+
+class Subject(Model):
+    """A scan with a person's labels."""
+
+    study: str
+    patient: str
+    crop: Crop
+    truth: dict[Side, Hemisphere]
+    origin: LabelOrigin
+
+
+class CohortRequest(Model):
+    training: list[Subject]
+    test: list[Subject]
+    exclusions: list[Exclusion]
+    with_flux: bool
+
+
+class Cohort(CohortRequest):
+    """All that is added comes from the training subjects alone."""
+
+    atlas: dict[str, Artifact]
+    flux_threshold: int | None
+    description: Artifact
+    """nnU-Net's dataset.json."""
+
+
+class TableRequest(Model):
+    results: list[LsaResult]
+    failed: list[Exclusion]
+
+
+class Table(Model):
+    table: Artifact
+
+
+_BEFORE, _AFTER = "angioflow.black_blood.stage", "angioflow.black_blood.result_stage"
+_EXTRA = "black-blood"
+LSA_CROP = Stage("lsa_crop", 1, CropRequest, Crop, f"{_BEFORE}:crop", _EXTRA)
+LSA_COHORT = Stage("lsa_cohort", 1, CohortRequest, Cohort, f"{_BEFORE}:learn", _EXTRA)
+LSA_CHANNELS = Stage(
+    "lsa_channels", 1, ChannelsRequest, Channels, f"{_BEFORE}:make_channels", _EXTRA
+)
+LSA_MEASUREMENT = Stage(RESULT_STAGE, 1, MeasurementRequest, LsaResult, f"{_AFTER}:measure", _EXTRA)
+LSA_TABLE = Stage("lsa_table", 1, TableRequest, Table, f"{_AFTER}:tabulate", _EXTRA)

@@ -1,0 +1,119 @@
+"""The stages that lead up to the networks: the crop, the cohort's atlas, and the channels."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from angioflow.black_blood.alignment import refined_region, typical_anatomy
+from angioflow.black_blood.channels import Placed, channels_of
+from angioflow.black_blood.crop import cropped
+from angioflow.black_blood.flux_labels import best_threshold, flux_within
+from angioflow.black_blood.geometry import Region
+from angioflow.black_blood.region import find_region, region_at
+from angioflow.black_blood.regional_mask import prevalence_of, regional_mask
+from angioflow.black_blood.request import ChannelsRequest, Cohort, CohortRequest, CropRequest
+from angioflow.imaging.coarse import binned
+from angioflow.imaging.resample import resample_labels
+from angioflow.imaging.sparse import nonzero_voxels
+from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.volume import Array, Mask, Volume
+from angioflow.records.dataset import description_of, ignore_value
+from angioflow.records.lsa import (
+    ANATOMY,
+    CHANNELS,
+    LSA,
+    REGIONAL_MASK,
+    SIDES,
+    WHITE,
+    Channels,
+    Crop,
+)
+from angioflow.stage.progress import report_progress
+from angioflow.stage.runner import Attempt
+
+
+def crop(request: CropRequest, attempt: Attempt) -> Crop:
+    scan, centre = stored_volume(attempt, request.image).canonical(), request.centre_lps_mm
+    # Rounded, so that no later fingerprint depends on the machine's arithmetic.
+    to_lps = (find_region(scan) if centre is None else region_at(scan, centre)).round(6) + 0.0
+    cut = cropped(scan, Region(to_lps))
+    return Crop(
+        region_to_lps=to_lps.tolist(),
+        raw=keep_volume(attempt, "raw", cut.raw),
+        denoised=keep_volume(attempt, "denoised", cut.denoised),
+        noise=cut.noise,
+        covered=cut.covered,
+    )
+
+
+def learn(request: CohortRequest, attempt: Attempt) -> Cohort:
+    subjects = request.training
+    anatomy, matrices = typical_anatomy(
+        [_coarse(stored_volume(attempt, subject.crop.denoised)) for subject in subjects],
+        [np.array(subject.crop.region_to_lps) for subject in subjects],
+    )
+    regions = [Region(matrix) for matrix in matrices]
+    prevalence = prevalence_of(
+        [
+            region.own_mm(nonzero_voxels(stored_volume(attempt, side.labels.labels))[0].points_mm())
+            for subject, region in zip(subjects, regions, strict=True)
+            for side in subject.truth.values()
+        ]
+    )
+
+    def fluxes() -> Iterator[tuple[Array, Mask, int]]:
+        for done, (subject, region) in enumerate(zip(subjects, regions, strict=True)):
+            report_progress("choosing OOF's threshold", done, len(subjects))
+            placed = Placed(stored_volume(attempt, subject.crop.denoised), prevalence, region)
+            for side, truth in subject.truth.items():
+                image, here = placed.hemisphere(side)
+                labels = stored_volume(attempt, truth.labels.labels)
+                inside = resample_labels(labels, image.grid).voxels != 0
+                yield flux_within(image, regional_mask(here)), inside, int(labels.voxels.sum())
+
+    attempt.path("dataset.json").write_text(
+        json.dumps(description_of(CHANNELS, LSA, sum(len(s.truth) for s in subjects)), indent=1)
+    )
+    return Cohort(
+        **dict(request),
+        atlas={
+            name: keep_volume(attempt, name.removesuffix(".nii.gz"), volume)
+            for name, volume in ((ANATOMY, anatomy), (REGIONAL_MASK, prevalence))
+        },
+        flux_threshold=best_threshold(fluxes()) if request.with_flux else None,
+        description=attempt.keep("dataset.json"),
+    )
+
+
+def _coarse(denoised: Volume) -> Volume:
+    """A whole cohort's crops are held at once."""
+    return _of_white(binned(denoised, 1.0))
+
+
+def _of_white(volume: Volume) -> Volume:
+    return Volume(volume.voxels / np.float32(WHITE), volume.grid)
+
+
+def make_channels(request: ChannelsRequest, attempt: Attempt) -> Channels:
+    raw, denoised = (stored_volume(attempt, f) for f in (request.crop.raw, request.crop.denoised))
+    anatomy, prevalence = (
+        stored_volume(attempt, request.atlas[f]) for f in (ANATOMY, REGIONAL_MASK)
+    )
+    region = Region.of(request.crop)
+    fitted, likeness = refined_region(_coarse(denoised), region.to_lps, anatomy)
+    placed, sides, labels = Placed(denoised, prevalence, Region(fitted)), {}, {}
+    for side in request.truth or SIDES:
+        channels = channels_of(side, placed, raw)
+        sides[side] = [
+            keep_volume(attempt, f"{side}_{name}", region.as_left(side, channel))
+            for name, channel in zip(CHANNELS, channels, strict=True)
+        ]
+        if request.truth:
+            truth, grid = request.truth[side].labels, channels[0].grid
+            target = resample_labels(stored_volume(attempt, truth.labels), grid)
+            if truth.unsure:
+                unsure = resample_labels(stored_volume(attempt, truth.unsure), grid).voxels != 0
+                target.voxels[unsure] = ignore_value(LSA)
+            labels[side] = keep_volume(attempt, f"{side}_labels", region.as_left(side, target))
+    return Channels(sides=sides, labels=labels, likeness=round(likeness, 3))

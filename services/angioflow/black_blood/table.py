@@ -1,0 +1,32 @@
+"""The cohort's measurements: a row for each hemisphere."""
+
+from collections.abc import Iterator
+
+from angioflow.black_blood.request import TableRequest
+from angioflow.records.lsa import Measures
+
+COLUMNS = (
+    *("study", "patient", "side", *Measures.model_fields),
+    *("verdict", "reasons", "trained_on", "method", "model", "noise"),
+)
+
+
+def rows_of(request: TableRequest) -> Iterator[dict[str, object]]:
+    """A scan that gave nothing has a row too, so that no cohort shrinks unseen."""
+    for result in request.results:
+        about = {
+            "study": result.ingest.study,
+            "patient": result.ingest.patient,
+            "verdict": result.verdict,
+            "reasons": " ".join(dict.fromkeys(finding.code for finding in result.findings)),
+            "trained_on": int(result.trained_on),
+            "method": result.method,
+            "model": result.model,
+            "noise": result.crop.noise,
+        }
+        for side, hemisphere in result.hemispheres.items():
+            yield {**about, "side": side, **hemisphere.measures.model_dump()}
+        if not result.hemispheres:
+            yield about
+    for each in request.failed:
+        yield {"study": each.study, "verdict": "fail", "reasons": each.reason}

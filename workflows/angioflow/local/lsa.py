@@ -1,0 +1,227 @@
+"""`angioflow lsa`: the lenticulostriate arteries of black-blood MRI."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from angioflow.black_blood.request import LSA_COHORT, LSA_MEASUREMENT, LSA_TABLE
+from angioflow.black_blood.table import COLUMNS, rows_of
+from angioflow.evaluator.request import EVALUATOR
+from angioflow.ingest.request import StudySource
+from angioflow.local.executor import Failure, plan_run, require_studies, results_of
+from angioflow.local.lsa_sources import find_lsa_studies
+from angioflow.local.models import model_name_of
+from angioflow.pipelines.lsa import LSA_MEASURE, LSA_SEGMENT, table_request
+from angioflow.pipelines.lsa_comparison import LSA_RUN, is_undertrained
+from angioflow.pipelines.lsa_training import TRAININGS, require_lsa_training
+from angioflow.pipelines.run import Pipeline, Run
+from angioflow.pipelines.settings import Settings, changed
+from angioflow.promotion.request import PROMOTION
+from angioflow.records.lsa import LSA, OOF, LsaResult
+from angioflow.records.study import Verdict
+from angioflow.records.tables import write_table
+from angioflow.store.workspace import Workspace
+
+Centre = tuple[float, float, float] | Literal["auto"]
+"""In LPS millimetres; `auto` takes an earlier one back."""
+_HEADLINE_METRICS = ("dice", "cldice", "hd95_mm", "avd_mm")
+
+
+@dataclass(frozen=True)
+class Measured:
+    source: str
+    study: str
+    method: str
+    model: str | None
+    trained_on: bool
+    verdict: Verdict
+    reasons: list[str]
+    left: dict[str, float | None] | None
+    right: dict[str, float | None] | None
+    labels: str
+    swc: str
+    report: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """A scan that no person has labelled, where that is needed."""
+
+    source: str
+    study: str
+
+
+@dataclass(frozen=True)
+class Measurements:
+    scans: list[Measured]
+    unlabelled: list[Unlabelled]
+    failures: list[Failure]
+    table: str
+    """A CSV with a row for each hemisphere. Like all in a workspace, it holds ids, not names."""
+    rows: list[dict[str, object]]
+    """The same, with each scan's source."""
+
+
+@dataclass(frozen=True)
+class Compared:
+    training_scans: int
+    test_scans: list[str]
+    left_out: dict[str, str]
+    steps: dict[str, int]
+    undertrained: list[str]
+    scores: dict[str, dict[str, float]]
+    """By method; means over the test subjects."""
+    model: str | None
+    promoted: bool
+    reasons: list[str]
+    table: str
+    report: str
+
+
+OnScan = Callable[[Measured | Unlabelled | Failure], None]
+
+
+def segment(
+    images: Sequence[Path | str],
+    workspace: Path | str,
+    settings: Settings | None = None,
+    *,
+    model: Path | str | None = None,
+    centre_lps_mm: Centre | None = None,
+    on_scan: OnScan = lambda _: None,
+) -> Measurements:
+    """`model` is a name in the workspace, an exported model's folder, or `oof` for none."""
+    space, settings = Workspace.open(workspace), settings or Settings()
+    name = str(model) if model else settings.lsa.model
+    name = OOF if name and name.casefold() == OOF else model_name_of(space, name, "lsa")
+    settings = changed(settings, {"lsa.model": name})
+    found = find_lsa_studies(space, images, centre_lps_mm=centre_lps_mm)
+    return _measurements(space, LSA_SEGMENT, settings, *found, on_scan)
+
+
+def measure(
+    images: Sequence[Path | str],
+    labels: Path | None,
+    workspace: Path | str,
+    settings: Settings | None = None,
+    *,
+    centre_lps_mm: Centre | None = None,
+    on_scan: OnScan = lambda _: None,
+) -> Measurements:
+    """Of a person's labels: the last correction, else `labels`, else the last accepted."""
+    space = Workspace.open(workspace)
+    found = find_lsa_studies(space, images, labels, centre_lps_mm=centre_lps_mm)
+    return _measurements(space, LSA_MEASURE, settings or Settings(), *found, on_scan)
+
+
+def run(
+    images: Sequence[Path | str],
+    labels: Path | None,
+    workspace: Path | str,
+    settings: Settings | None = None,
+    *,
+    on_scan: OnScan = lambda _: None,
+) -> tuple[Compared, list[Failure]]:
+    """Train on the scans that `measure` would measure, and compare the methods."""
+    settings = settings or Settings()
+    require_lsa_training(settings.training)
+    space = Workspace.open(workspace)
+    studies, failures = find_lsa_studies(space, images, labels)
+    planned = _planned(space, LSA_RUN, settings, studies, failures, on_scan)
+    _, failures = results_of(planned, LSA_RUN, _described, failures, on_scan)
+    return _compared(planned), failures
+
+
+def write_named_table(measurements: Measurements, file: Path) -> None:
+    """File names may name patients, so this belongs outside the workspace."""
+    write_table(file, ("source", *COLUMNS), measurements.rows)
+
+
+def _planned(
+    space: Workspace,
+    pipeline: Pipeline,
+    settings: Settings,
+    studies: list[StudySource],
+    failures: list[Failure],
+    on_scan: OnScan,
+) -> Run:
+    """A run with no scan of its own would stand for the whole workspace."""
+    require_studies(studies, failures, on_scan)
+    return plan_run(space, pipeline, settings, studies)
+
+
+def _measurements(
+    space: Workspace,
+    pipeline: Pipeline,
+    settings: Settings,
+    studies: list[StudySource],
+    failures: list[Failure],
+    on_scan: OnScan,
+) -> Measurements:
+    planned = _planned(space, pipeline, settings, studies, failures, on_scan)
+    scans, failures = results_of(planned, pipeline, _described, failures, on_scan)
+    table = planned.record(LSA_TABLE)
+    rows = [
+        {"source": planned.sources[str(row["study"])].shown_as, **row}
+        for row in rows_of(table_request(planned, pipeline.study_steps))
+    ]
+    rows += [
+        {"source": each.source, "verdict": "fail", "reasons": each.error.code}
+        for each in failures
+        if each.study is None
+    ]
+    return Measurements(
+        scans=[scan for scan in scans if isinstance(scan, Measured)],
+        unlabelled=[scan for scan in scans if isinstance(scan, Unlabelled)],
+        failures=failures,
+        table=space.locate(table.table),
+        rows=rows,
+    )
+
+
+def _described(planned: Run, source: StudySource) -> Measured | Unlabelled:
+    result: LsaResult | None = planned.result(LSA_MEASUREMENT, source.study)
+    if result is None:
+        return Unlabelled(source.shown_as, source.study)
+    locate = planned.workspace.locate
+    sides = {side: each.measures.model_dump() for side, each in result.hemispheres.items()}
+    return Measured(
+        source=source.shown_as,
+        study=source.study,
+        method=result.method,
+        model=result.model,
+        trained_on=result.trained_on,
+        verdict=result.verdict,
+        reasons=[finding.message for finding in result.findings],
+        left=sides.get("left"),
+        right=sides.get("right"),
+        labels=locate(result.tracing.labels.labels),
+        swc=locate(result.tracing.swc[LSA.name]),
+        report=locate(result.report),
+        notes=source.notes,
+    )
+
+
+def _compared(planned: Run) -> Compared:
+    cohort, evaluation = planned.record(LSA_COHORT), planned.record(EVALUATOR)
+    trained, judgement = planned.record(TRAININGS).records.values(), planned.result(PROMOTION)
+    shown = {study: source.shown_as for study, source in planned.sources.items()}
+    scores: dict[str, dict[str, float]] = {model: {} for model in evaluation.models}
+    for score in evaluation.scores:
+        if score.metric in _HEADLINE_METRICS:
+            scores[score.model][score.metric] = round(score.value, 3)
+    return Compared(
+        training_scans=len(cohort.training),
+        test_scans=[shown[subject.study] for subject in cohort.test],
+        left_out={shown[each.study]: each.reason for each in cohort.exclusions},
+        steps={model.name: model.training.steps for model in trained if model.training},
+        undertrained=[model.name for model in trained if is_undertrained(model)],
+        scores=scores,
+        model=judgement.model if judgement else None,
+        promoted=bool(judgement and judgement.promoted),
+        reasons=judgement.reasons if judgement else [],
+        table=planned.workspace.locate(evaluation.table),
+        report=planned.workspace.locate(evaluation.report),
+    )
