@@ -26,7 +26,8 @@ def require_hounsfield(voxels: Array, source: str) -> None:
     # A subtraction has noise where a head has tissue, but around zero. Padding may be zero too.
     near_water = sample[(abs(sample) < 200) & (sample != 0)]
     has_tissue = tissue >= _MIN_SHARE and np.median(near_water) > _MIN_MEDIAN_HU
-    if not has_tissue or (air < _MIN_SHARE and not is_crop):
+    has_air = air >= _MIN_SHARE or is_crop
+    if not (has_tissue and has_air) or _noise_below_air(sample) > max(10 * air, 0.1):
         raise BadInputError(
             f"It is not CT in Hounsfield units (HU): its values run from {low:g} to {high:g}, "
             "where a head has air near -1000 and brain near 35. Is it an MRI, a label map, a "
@@ -40,6 +41,12 @@ def has_air_in_hu(voxels: Array) -> bool:
     """True of a head CT, and of no MR magnitude image, even a standardised one."""
     sample = _sample(voxels)
     return bool(np.mean((sample >= _AIR_HU[0]) & (sample <= _AIR_HU[1])) >= _MIN_SHARE)
+
+
+def _noise_below_air(sample: Array) -> float:
+    """As a share. Padding lies there with a value or two; noise is air that was scaled again."""
+    _, counts = np.unique(sample[sample < _AIR_HU[0]].round(), return_counts=True)
+    return float(np.sort(counts)[:-2].sum() / len(sample))
 
 
 def _sample(voxels: Array) -> Array:
