@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from angioflow.reporting.page import render
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 388, 30, 220
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 376, 30, 220
 
 
 @dataclass(frozen=True)
