@@ -1,10 +1,10 @@
 """How a user names a source: a path or a DICOMweb query, perhaps ending in `#series=4-22`."""
 
-import os
 import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
+
+from angioflow.records.names import as_on_disk
 
 _NAME = r"\d+(?:-\d+|(?:\.\d+)+)?"
 _SERIES = re.compile(rf"(.+)#series=({_NAME}(?:,{_NAME})*)")
@@ -26,11 +26,4 @@ def address_of(text: str, folder: Path) -> Address:
         text, series = chosen[1], tuple(chosen[2].split(","))
     if url := _URL.fullmatch(text):
         return Address(f"{url[1]}://{url[2]}", series)
-    return Address(path_of(text, folder), series)
-
-
-def path_of(text: str, folder: Path) -> Path:
-    """macOS and Linux spell an accent in different ways, and tables travel between them."""
-    spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
-    paths = [folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111
-    return next(filter(os.path.exists, paths), paths[0])
+    return Address(as_on_disk(folder, text), series)

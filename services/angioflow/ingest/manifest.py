@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from angioflow.ingest.address import Address, address_of, path_of
+from angioflow.ingest.address import Address, address_of
 from angioflow.ingest.scan import Point
 from angioflow.records.errors import BadInputError
+from angioflow.records.names import as_on_disk
 from angioflow.records.tables import Row, read_table
 
 MANIFEST_NAME = "manifest.csv"
@@ -118,7 +119,7 @@ def _study(row: Row, folder: Path) -> Address:
 
 
 def _path(row: Row, column: str, folder: Path) -> Path:
-    path = path_of(_text(row, column), folder)
+    path = as_on_disk(folder, _text(row, column))
     if not path.is_file():
         raise _fault(f"There is no {column} at {path}.")
     return path

@@ -1,7 +1,6 @@
 """Find studies among volume files, and put their frames in time order."""
 
 import hashlib
-import json
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -22,6 +21,7 @@ from angioflow.ingest.scan import (
     require_frame_count,
 )
 from angioflow.records.errors import BadInputError
+from angioflow.records.json_files import read_json_object
 from angioflow.stage.threads import in_threads
 from angioflow.store.workspace import sha256_of
 
@@ -198,13 +198,8 @@ def _natural_order(file: Path) -> list[tuple[Decimal, str]]:
 
 def _sidecar(file: Path) -> dict[str, Any]:
     paths = (file.with_name(_stem(file) + suffix) for suffix in (".json", ".JSON"))
-    if (path := next(filter(Path.is_file, paths), None)) is None:
-        return {}
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        cause = "The sidecar is not a JSON object. Mend or remove it."
-        raise BadInputError(cause, source=path, code="unreadable") from error
+    path = next(filter(Path.is_file, paths), None)
+    return read_json_object(path) if path else {}
 
 
 def _sidecar_clock_s(file: Path) -> float | None:

@@ -3,9 +3,7 @@
 import hmac
 import json
 import os
-import re
 import secrets
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +13,7 @@ from platformdirs import user_data_path
 from angioflow.ingest.scan import Scan
 from angioflow.records.base import Model
 from angioflow.records.errors import BadInputError
+from angioflow.records.names import folded_patient
 from angioflow.store.folder import FolderStore
 from angioflow.store.locations import open_store
 from angioflow.store.workspace import Workspace
@@ -105,14 +104,8 @@ class Identity:
         return f"s-{self.digest('study', sorted(scan.parts))[:_ID_DIGITS]}"
 
     def patient_id(self, name: str) -> str:
-        """`name` is a manifest's patient or DICOM's PatientID; its spelling may vary.
-
-        Case and spacing don't count, nor the zeros that tables drop from a number or add to it.
-        """
-        words = unicodedata.normalize("NFKC", name).casefold().replace("\0", "").split()
-        if number := re.fullmatch(r"(\d+)(?:\.0)?", " ".join(words)):
-            words = [number[1].lstrip("0")]
-        return f"p-{self.digest('patient', words)[:_ID_DIGITS]}"
+        """`name` is a manifest's patient or DICOM's PatientID; its spelling may vary."""
+        return f"p-{self.digest('patient', folded_patient(name).split())[:_ID_DIGITS]}"
 
     def note_patient(self, person: str, study: str, patient: str) -> None:
         """Remember which patient the `person` of a scan was taken for, as by a manifest."""
