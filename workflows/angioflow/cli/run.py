@@ -1,6 +1,5 @@
 """`angioflow run`."""
 
-import sys
 from dataclasses import asdict
 
 from angioflow.cli.options import (
@@ -13,7 +12,7 @@ from angioflow.cli.options import (
     TemplateRoiOption,
     WorkspaceOption,
 )
-from angioflow.cli.output import print_error, print_result
+from angioflow.cli.output import print_error, print_note, print_result
 from angioflow.cli.results import exit_code
 from angioflow.cli.training_flags import DatasetFlags, TrainingFlags
 from angioflow.local.executor import Failure
@@ -54,8 +53,7 @@ def command(
         if isinstance(study, Failure):
             print_error(study.error)
         else:
-            line = f"{study.source}: study {study.study}, {study.verdict}"
-            print(line, *study.notes, sep="\n  ", file=sys.stderr, flush=True)
+            print_note(f"{study.source}: study {study.study}, {study.verdict}", *study.notes)
 
     chosen = load_settings(settings, flags)
     result, failures = run_cohort(

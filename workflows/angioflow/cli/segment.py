@@ -1,6 +1,5 @@
 """`angioflow segment`."""
 
-import sys
 from typing import Literal
 
 from angioflow.cli.options import (
@@ -11,6 +10,7 @@ from angioflow.cli.options import (
     Sources,
     WorkspaceOption,
 )
+from angioflow.cli.output import print_note
 from angioflow.cli.results import exit_code, printer
 from angioflow.local.executor import Failure
 from angioflow.local.segment import Segmented, segment
@@ -57,7 +57,7 @@ def command(
 
     def show(result: Segmented | Failure) -> None:
         for warning in [] if isinstance(result, Failure) else result.warnings:
-            print(f"warning: {result.source}: {warning}", file=sys.stderr)
+            print_note(f"warning: {result.source}: {warning}")
         printer(as_json)(result)
 
     _, failures = segment(images, workspace, chosen, model=model, on_result=show)

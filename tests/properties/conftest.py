@@ -1,0 +1,3 @@
+from tests.browser import browser, show
+
+__all__ = ["browser", "show"]
