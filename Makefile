@@ -6,7 +6,7 @@ DEMO ?= demo
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 TOOL_PACKAGES := minio-server kubernetes-helm=4.2 argo-cli=4.0 prometheus kubernetes-client
 
-IMAGES := tools registration separation tracing dataset-builder trainer evaluator
+IMAGES := tools registration separation tracing dataset-builder trainer evaluator black-blood
 REGISTRY ?= localhost
 TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 BUILD ?= docker build

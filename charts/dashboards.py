@@ -65,6 +65,9 @@ def dashboards():
         over_time("Backlog", by("inbox, state", series("backlog_uploads")), "{{inbox}}: {{state}}"),
         over_time("Studies by verdict", by("verdict", series("studies")), "{{verdict}}"),
         over_time(
+            "Black-blood scans by verdict", by("verdict", series("lsa_studies")), "{{verdict}}"
+        ),
+        over_time(
             "Stage time, 95th percentile of a day",
             f"histogram_quantile(0.95, {recent})",
             "{{stage}}",
@@ -90,6 +93,8 @@ def dashboards():
         ),
         over_time("The promoted model", *scores("promoted")),
         over_time("The newest model", *scores("newest")),
+        over_time("The promoted black-blood model", *scores("lsa_promoted")),
+        over_time("The newest black-blood model", *scores("lsa_newest")),
     ]
     return {
         f"angioflow-{name}.json": board(name, panels)

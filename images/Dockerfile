@@ -86,6 +86,13 @@ RUN --mount=type=bind,from=installer,source=/opt/uv,target=/opt/uv --mount=type=
 COPY --from=source /opt/angioflow /opt/angioflow
 USER 10001:10001
 
+FROM imaging AS black-blood
+COPY images/locks/black-blood.txt /opt/locks/
+RUN --mount=type=bind,from=installer,source=/opt/uv,target=/opt/uv --mount=type=secret,id=ca \
+    /opt/uv/bin/install --no-deps --requirement /opt/locks/black-blood.txt
+COPY --from=source /opt/angioflow /opt/angioflow
+USER 10001:10001
+
 FROM imaging AS trainer-libraries
 COPY images/locks/trainer.txt /opt/locks/
 # Empty: the locked build of torch. Or one of PyTorch's own, such as cu126 or cpu.

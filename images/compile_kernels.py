@@ -1,19 +1,47 @@
-"""Fill numba's cache by taking a phantom through every stage that has kernels."""
+"""Fill numba's cache by taking phantoms through every stage that has kernels."""
 
 import tempfile
 from pathlib import Path
 
+from angioflow.imaging.nifti import write_nifti
+from angioflow.local import lsa
 from angioflow.local.annotate import annotate
 from angioflow.local.dataset import build_dataset
 from angioflow.local.evaluate import evaluate
+from angioflow.local.executor import Failure
 from angioflow.local.phantom import phantom
+from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
+from angioflow.pipelines.settings import Settings, changed
 
-with tempfile.TemporaryDirectory() as folder:
-    workspace = Path(folder, "workspace")
-    (study,) = phantom(Path(folder, "phantom"))
-    annotated, failures = annotate([study.manifest], workspace)
+
+def require_none(failures: list[Failure]) -> None:
     if failures:
         raise failures[0].error
+
+
+def dynamic_ct(folder: Path) -> None:
+    workspace = folder / "workspace"
+    (study,) = phantom(folder / "phantom")
+    annotated, failures = annotate([study.manifest], workspace)
+    require_none(failures)
     build_dataset(workspace)
     labels = Path(annotated[0].labels)
     evaluate(labels, labels, workspace)
+
+
+def black_blood(folder: Path) -> None:
+    """The flux alone needs no torch."""
+    workspace, images = folder / "workspace", folder / "images"
+    images.mkdir()
+    for seed in range(3):
+        subject = simulate_subject(BlackBloodSettings(), seed)
+        write_nifti(images / f"sub-{seed}.nii", subject.scan)
+        write_nifti(images / f"sub-{seed}_seg.nii", subject.labels)
+    settings = changed(Settings(), {"lsa.methods": ["oof"]})
+    require_none(lsa.run([images], images, workspace, settings)[1])
+    require_none(lsa.segment([images / "sub-0.nii"], workspace, model="oof").failures)
+
+
+for pipeline in (dynamic_ct, black_blood):
+    with tempfile.TemporaryDirectory() as temporary:
+        pipeline(Path(temporary))

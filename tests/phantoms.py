@@ -6,6 +6,7 @@ import numpy as np
 
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Volume, transform_points
+from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
 from angioflow.phantom.files import write_frames
 from angioflow.phantom.settings import PhantomSettings
 from angioflow.phantom.simulation import Phantom
@@ -25,6 +26,14 @@ def write_study(folder, *, suffix=".nii.gz", **options):
     phantom = simulate(**options)
     write_frames(phantom, folder, suffix)
     return phantom
+
+
+def write_black_blood(folder, name, seed):
+    """A coarse black-blood scan into `folder`/images, and its labels into `folder`/labels."""
+    subject = simulate_subject(BlackBloodSettings(spacing_mm=(0.8, 0.8, 0.8)), seed)
+    for kind, volume in (("images", subject.scan), ("labels", subject.labels)):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+        write_nifti(folder / kind / f"{name}.nii.gz", volume)
 
 
 def stored_as(volume, order=(2, 0, 1), flips=(True, False, True)):

@@ -28,6 +28,8 @@ s3:
   workspace: workspace
   inbox: inbox
   scans: scans
+  lsaTraining: lsa-training
+  lsaScans: lsa-scans
   private: private
   # One server on one volume, without TLS: for trials.
   bundled:
@@ -41,6 +43,8 @@ s3:
 
 # The same YAML as `angioflow --settings` takes.
 settings: {}
+# In its place for lsa-run and lsa-segment, such as {lsa: {methods: [connected, oof]}}.
+lsaSettings: {}
 # An upload that changed more recently than this is left for the next run.
 settleMinutes: 10
 # Pods at once, for each run.

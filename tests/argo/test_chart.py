@@ -1,5 +1,6 @@
 """The generated workflows, and the chart that lays values over them."""
 
+import json
 import re
 import subprocess
 import sys
@@ -23,6 +24,7 @@ SITE = {
     "secrets": {"s3": "keys", "idKey": "ids"},
     "s3": {"endpoint": "https://s3.test:9443", "caConfigMap": "ca", "inbox": "s3://drop/in"},
     "settings": {"training": {"steps": 5_000_000}},
+    "lsaSettings": {"lsa": {"methods": ["connected"]}},
     "gpu": {"nodeSelector": {"pool": "gpu"}, "runtimeClassName": "nvidia"},
     "scratch": {"cohort": {"storageClassName": "fast"}},
     "resources": {"trainer": {"limits": {"memory": "64Gi"}}},
@@ -128,8 +130,16 @@ def test_a_sites_values_reach_every_pod(site):
     ]
     assert site["ConfigMap", "angioflow"]["data"]["ANGIOFLOW_INBOX"] == "s3://drop/in"
     assert 9443 in values_of("port", site["NetworkPolicy", "angioflow-to-s3"])
-    settings = site["WorkflowTemplate", "angioflow-train"]["spec"]["arguments"]["parameters"][0]
-    assert yaml.safe_load(settings["value"]) == SITE["settings"]
+    assert (
+        site["ConfigMap", "angioflow"]["data"]["ANGIOFLOW_LSA_SCANS"] == "s3://angioflow/lsa-scans"
+    )
+    for name, value in [
+        ("train", "settings"),
+        ("lsa-run", "lsaSettings"),
+        ("self-test", "settings"),
+    ]:
+        spec = site["WorkflowTemplate", f"angioflow-{name}"]["spec"]
+        assert yaml.safe_load(spec["arguments"]["parameters"][0]["value"]) == SITE[value]
     for kind in ("ServiceMonitor", "PrometheusRule"):
         assert site[kind, "angioflow"]["metadata"]["labels"]["release"] == "ours"
     assert all('namespace="ward"' in query for query in values_of("expr", site))
@@ -146,6 +156,22 @@ def test_training_asks_for_a_gpu_and_has_no_deadline(site):
     workflows = [each for (kind, _), each in site.items() if "Workflow" in kind]
     for key in ("timeout", "activeDeadlineSeconds", "maxDuration"):
         assert not list(values_of(key, workflows))
+
+
+def test_segmenting_black_blood_waits_for_no_gpu_and_no_training(site):
+    spec = site["WorkflowTemplate", "angioflow-lsa-segment"]["spec"]
+    used = [steps(site)[ref["template"]] for ref in values_of("templateRef", spec)]
+    assert "nvidia" not in str(used)
+    assert "angioflow-training" not in str(spec)
+    assert "nvidia.com/gpu" in steps(site)["lsa-trainings"]["container"]["resources"]["limits"]
+
+
+def test_every_step_and_image_can_be_set(site):
+    values = json.loads((CHART / "values.schema.json").read_text())["properties"]
+    assert set(values["resources"]["propertyNames"]["enum"]) == {"all", *steps(site)}
+    images = values["images"]["properties"]["digests"]["propertyNames"]["enum"]
+    assert set(images) == site["ConfigMap", "angioflow-images"]["data"].keys()
+    assert all((ROOT / f"images/locks/{image}.txt").exists() for image in images)
 
 
 def test_one_value_turns_the_gpu_off():

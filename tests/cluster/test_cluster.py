@@ -4,6 +4,7 @@ The cluster must be able to bind a claim. The GPU is a stand-in resource and lab
 no real one is needed or touched.
 """
 
+import csv
 import json
 import os
 import secrets
@@ -20,7 +21,7 @@ from angioflow.store.locations import open_store
 from angioflow.store.studies import annotated_studies
 from angioflow.store.workspace import Workspace, sha256_of
 from tests.cluster.cluster import Cluster, wait
-from tests.phantoms import write_study
+from tests.phantoms import write_black_blood, write_study
 from tests.servers import CHART, upload_folder, use_s3
 
 REGISTRY = os.environ.get("ANGIOFLOW_TEST_REGISTRY", "localhost")
@@ -33,6 +34,7 @@ VALUES = {
     "images": {"registry": REGISTRY, "tag": TAG},
     "s3": {"bundled": {"enabled": True, "image": SERVERS, "size": "1Gi"}},
     "settings": {"training": {"steps": 40}},
+    "lsaSettings": {"lsa": {"methods": ["connected", "oof"]}, "training": {"steps": 5}},
     "settleMinutes": 0,
     "retrain": {"enabled": False, "schedule": "* * * * *", "minChanged": 2},
     "gpu": {
@@ -219,6 +221,30 @@ def test_the_schedule_promotes_a_model_and_then_does_no_work(cluster, workspace)
     assert steps == {"plan", "decide", "finish"}
     ended = cluster.get("workflow", first)["status"]["finishedAt"]
     assert cluster.get("workflow", second)["metadata"]["creationTimestamp"] >= ended
+
+
+def test_black_blood_goes_from_labels_to_a_model_and_a_table(cluster, workspace, tmp_path):
+    for seed in range(3):
+        write_black_blood(tmp_path, f"{PATIENT}{seed}", seed)
+    upload_folder(open_store(os.environ["ANGIOFLOW_LSA_TRAINING"]), tmp_path)
+    upload_folder(open_store(os.environ["ANGIOFLOW_LSA_SCANS"]), tmp_path / "images")
+    training = cluster.submit("lsa-run")
+    trained = cluster.ending(training)
+    assert trained["result"] in ("promoted", "refused")
+    assert (trained["studies"], trained["set_aside"]) == (3, 0)
+
+    settings = json.dumps({"lsa": {"model": trained["model"]}})
+    segmenting = cluster.submit("lsa-segment", f"settings={settings}")
+    ending = cluster.ending(segmenting)
+    assert (ending["result"], ending["studies"], ending["set_aside"]) == ("succeeded", 3, 0)
+    key = ending["table"].removeprefix(f"{workspace.store.locate('')}/")
+    rows = list(csv.DictReader(workspace.store.read(key).decode().splitlines()))
+    assert sorted(row["trained_on"] for row in rows) == ["0"] * 2 + ["1"] * 4
+    for workflow in (training, segmenting):
+        shown = cluster.run("argo", "logs", workflow) + json.dumps(
+            cluster.get("workflow", workflow)
+        )
+        assert PATIENT not in shown
 
 
 def test_a_kill_for_memory_is_told_apart(cluster):

@@ -26,14 +26,15 @@ from tests.servers import CHART, eventually, free_port, run_tool, serving, tool
 RULES = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]
 
 
-def promote_a_model(workspace):
-    file, name = Artifact(key="none", sha256="0", size_bytes=0), "compact-1"
+def promote_a_model(workspace, task="cta"):
+    file, name = Artifact(key="none", sha256="0", size_bytes=0), f"{task}-1"
     texts = dict.fromkeys(("dataset", "dataset_key", "preset", "method", "device"), "")
     lists = {field: [] for field in ("studies", "exclusions", "history", "notes")}
     model = TrainedModel(
         **{"name": name, "created": datetime.now(UTC), "versions": {}, "label_set": ARTERY_VEIN},
         **{"configuration": "3d", "orientation": "LPS", "mirror_axes": [], "files": {}},
         **{"weights": [], "patients": [], "studies": [], "patients_complete": True},
+        task=task,
         training=Training(**texts, **lists, fold="all", seed=0, base=None, steps=1, minutes=1),
     )
     cell = {"setting": "artery_vein", "structure": "artery", "scans": "all", "metric": "dice"}
@@ -48,7 +49,9 @@ def promote_a_model(workspace):
     )
     workspace.write(models.model_key(name), model)
     workspace.write(models.judgement_key(name), judgement)
-    models.promotion_log(workspace).append(Promotion(action="promote", model=name), author="test")
+    models.promotion_log(workspace, task).append(
+        Promotion(action="promote", model=name), author="test"
+    )
 
 
 @pytest.fixture
@@ -62,6 +65,7 @@ def busy(tmp_path):
     workspace.write(layout.outcome_key(run, "ingest", "u-000000000000-0"), failure)
     end_run(workspace, run, "retrain", "promoted", set_aside=1)
     promote_a_model(workspace)
+    promote_a_model(workspace, "lsa")
     run = start_run(workspace, "retrain", ["u-1/a", "u-2/a", "u-3/a"], arriving=4)
     workspace.write(layout.receipt_key("u-1/a"), Receipt())
     beat = Heartbeat(step="trainer", time=datetime.now(UTC), share_done=0.25)
@@ -96,6 +100,23 @@ def test_metrics_tell_what_the_records_do_and_name_no_study(busy):
     for _ in range(2):
         assert expected.items() <= refreshed(monitor).items()
     assert not re.search(rb"\b[sup]-[0-9a-f]", generate_latest(monitor))
+
+
+def test_black_blood_is_told_apart(busy):
+    workspace, monitor = busy[0], Monitor(busy[0])
+    run = start_run(workspace, "lsa-run")
+    key = layout.latest_key(layout.study_subject("s-b"), "lsa_measurement")
+    workspace.store.write(key, b'{"verdict": "check"}')
+    beat = Heartbeat(step="lsa_trainings", time=datetime.now(UTC), share_done=0.5)
+    workspace.write(layout.heartbeat_key(run), beat)
+    expected = {
+        ("studies", "check"): 1,
+        ("lsa_studies", "check"): 1,
+        ("lsa_studies", "pass"): 0,
+        ("training_progress_ratio",): 0.5,
+        ("model_score", "lsa_newest", "artery", "dice", "agreement"): 0.8,
+    }
+    assert expected.items() <= refreshed(monitor).items()
 
 
 def test_later_records_are_counted_once(busy):

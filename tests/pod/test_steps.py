@@ -1,52 +1,23 @@
 """The containers' entry point over a real S3 server, called in the order that Argo calls it."""
 
-import json
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from angioflow.cli.main import main
 from angioflow.local.annotate import annotate
 from angioflow.local.forget import forget
 from angioflow.local.prune import prune
-from angioflow.pipelines.cluster import OFFERS
 from angioflow.pod.faults import MAX_TRIES
 from angioflow.pod.overview import upload_states
-from angioflow.store import layout
 from angioflow.store.studies import annotated_studies
 from angioflow.store.workspace import sha256_of
 from tests.phantoms import write_study
+from tests.pod.driver import Driver
 from tests.servers import upload_folder
 
 SMALL = {"head_mm": 90, "spacing_mm": 1.1, "frames": 8}
 SECRET = "Zebedee"
-
-
-class Driver:
-    def __init__(self, pipeline):
-        self.pipeline, self.run = pipeline, layout.new_id()
-        self.output = Path(tempfile.gettempdir(), "result")
-
-    def pod(self, *words, expect=0):
-        with pytest.raises(SystemExit) as ended:
-            main(["pod", *words, f"--run={self.run}", f"--pipeline={self.pipeline}"])
-        assert (ended.value.code or 0) == expect
-
-    def ask(self, *words):
-        self.pod(*words, f"--output={self.output}")
-        return json.loads(self.output.read_text())
-
-    def whole(self, settings="{}"):
-        offer, batches = OFFERS[self.pipeline], self.ask("plan", f"--settings={settings}")
-        for batch in range(batches):
-            for step in offer.pipeline.study_steps:
-                self.pod("step", step.stage.name, f"--batch={batch}")
-        if not offer.only_if_needed or self.ask("decide", "--min-changed=1"):
-            for step in offer.pipeline.cohort_steps:
-                self.pod("step", step.stage.name)
-        return self.ask("finish", "--status=Succeeded")
 
 
 @pytest.fixture(scope="module")

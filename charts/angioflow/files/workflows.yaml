@@ -495,6 +495,258 @@ spec:
       name: shm
   - container:
       args:
+      - step
+      - lsa_crop
+      - --batch={{inputs.parameters.batch}}
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: study
+    name: lsa-crop
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_measurement
+      - --batch={{inputs.parameters.batch}}
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: study
+    name: lsa-measurement
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_channels
+      - --batch={{inputs.parameters.batch}}
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: '1'
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: study
+    name: lsa-channels
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_odds
+      - --batch={{inputs.parameters.batch}}
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-trainer:0.1.0
+      resources:
+        limits:
+          memory: 8Gi
+        requests:
+          cpu: '1'
+          memory: 2Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: trainer
+        angioflow/scratch: study
+    name: lsa-odds
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
       - decide
       - --min-changed={{inputs.parameters.min-changed}}
       - --output=/tmp/result
@@ -948,6 +1200,510 @@ spec:
         angioflow/image: tools
         angioflow/scratch: cohort
     name: promotion
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_truths
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: cohort
+    name: lsa-truths
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_cohort
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 6Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: cohort
+    name: lsa-cohort
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_cases
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: '1'
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: cohort
+    name: lsa-cases
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_trainings
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: ANGIOFLOW_DEVICE
+        value: cuda
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-trainer:0.1.0
+      resources:
+        limits:
+          memory: 24Gi
+          nvidia.com/gpu: '1'
+        requests:
+          cpu: '4'
+          memory: 8Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+      - mountPath: /dev/shm
+        name: shm
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: trainer
+        angioflow/scratch: cohort
+        angioflow/gpu: 'true'
+    name: lsa-trainings
+    nodeSelector:
+      nvidia.com/gpu.present: 'true'
+    podSpecPatch: '{"terminationGracePeriodSeconds": 120}'
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 20
+      retryPolicy: Always
+    tolerations:
+    - key: nvidia.com/gpu
+      operator: Exists
+    volumes:
+    - emptyDir: {}
+      name: scratch
+    - emptyDir:
+        medium: Memory
+        sizeLimit: 8Gi
+      name: shm
+  - container:
+      args:
+      - step
+      - lsa_test_channels
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: '1'
+          memory: 512Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: cohort
+    name: lsa-test-channels
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_test_odds
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-trainer:0.1.0
+      resources:
+        limits:
+          memory: 8Gi
+        requests:
+          cpu: '1'
+          memory: 2Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: trainer
+        angioflow/scratch: cohort
+    name: lsa-test-odds
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_test_results
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: cohort
+    name: lsa-test-results
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
+      - lsa_table
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-black-blood:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 256Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: black-blood
+        angioflow/scratch: cohort
+    name: lsa-table
     retryStrategy:
       backoff:
         cap: 10m
@@ -1730,6 +2486,377 @@ spec:
           parameters:
           - name: pipeline
             value: retrain
+          - name: status
+            value: '{{workflow.status}}'
+          - name: out-of-memory
+            value: '{{=workflow.failures contains ''OOMKilled''}}'
+          - name: labels
+            value: '{{workflow.labels.json}}'
+        name: finish
+        templateRef:
+          name: angioflow-steps
+          template: finish
+  ttlStrategy:
+    secondsAfterCompletion: 604800
+---
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata:
+  annotations:
+    workflows.argoproj.io/description: Train on the labelled black-blood scans, compare the methods, and promote a better model.
+  name: angioflow-lsa-run
+spec:
+  arguments:
+    parameters:
+    - name: settings
+      value: '{}'
+    - name: settle-minutes
+      value: '10'
+  entrypoint: main
+  onExit: exit
+  parallelism: 10
+  podSpecPatch: '{"initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true}, "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true}, "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}}}]}'
+  securityContext:
+    fsGroup: 10001
+    runAsGroup: 10001
+    runAsNonRoot: true
+    runAsUser: 10001
+    seccompProfile:
+      type: RuntimeDefault
+  serviceAccountName: angioflow
+  synchronization:
+    mutexes:
+    - name: angioflow-training
+  templates:
+  - dag:
+      tasks:
+      - name: studies
+        template: studies
+      - depends: studies
+        name: cohort
+        template: cohort
+    name: main
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: settle-minutes
+            value: '{{workflow.parameters.settle-minutes}}'
+          - name: upload
+            value: ''
+          - name: settings
+            value: '{{workflow.parameters.settings}}'
+        name: plan
+        templateRef:
+          name: angioflow-steps
+          template: plan
+      - arguments:
+          parameters:
+          - name: batch
+            value: '{{item}}'
+        depends: plan
+        name: batches
+        template: batch
+        withSequence:
+          count: '{{tasks.plan.outputs.parameters.result}}'
+    name: studies
+    synchronization:
+      mutexes:
+      - name: angioflow-black-blood
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        name: ingest
+        templateRef:
+          name: angioflow-steps
+          template: ingest
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        depends: ingest
+        name: lsa-crop
+        templateRef:
+          name: angioflow-steps
+          template: lsa-crop
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        depends: lsa-crop
+        name: lsa-measurement
+        templateRef:
+          name: angioflow-steps
+          template: lsa-measurement
+    inputs:
+      parameters:
+      - name: batch
+    name: batch
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        name: lsa-truths
+        templateRef:
+          name: angioflow-steps
+          template: lsa-truths
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-truths
+        name: lsa-cohort
+        templateRef:
+          name: angioflow-steps
+          template: lsa-cohort
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-cohort
+        name: lsa-cases
+        templateRef:
+          name: angioflow-steps
+          template: lsa-cases
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-cases
+        name: preprocessing
+        templateRef:
+          name: angioflow-steps
+          template: preprocessing
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: preprocessing
+        name: lsa-trainings
+        templateRef:
+          name: angioflow-steps
+          template: lsa-trainings
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-trainings
+        name: lsa-test-channels
+        templateRef:
+          name: angioflow-steps
+          template: lsa-test-channels
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-test-channels
+        name: lsa-test-odds
+        templateRef:
+          name: angioflow-steps
+          template: lsa-test-odds
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-test-odds
+        name: lsa-test-results
+        templateRef:
+          name: angioflow-steps
+          template: lsa-test-results
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-test-results
+        name: evaluator
+        templateRef:
+          name: angioflow-steps
+          template: evaluator
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: evaluator
+        name: promotion
+        templateRef:
+          name: angioflow-steps
+          template: promotion
+    name: cohort
+  - name: exit
+    steps:
+    - - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: status
+            value: '{{workflow.status}}'
+          - name: out-of-memory
+            value: '{{=workflow.failures contains ''OOMKilled''}}'
+          - name: labels
+            value: '{{workflow.labels.json}}'
+        name: finish
+        templateRef:
+          name: angioflow-steps
+          template: finish
+  ttlStrategy:
+    secondsAfterCompletion: 604800
+---
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata:
+  annotations:
+    workflows.argoproj.io/description: Label the new black-blood scans, and write one table of all.
+  name: angioflow-lsa-segment
+spec:
+  arguments:
+    parameters:
+    - name: settings
+      value: '{}'
+    - name: settle-minutes
+      value: '10'
+  entrypoint: main
+  onExit: exit
+  parallelism: 10
+  podSpecPatch: '{"initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true}, "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true}, "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}}}]}'
+  securityContext:
+    fsGroup: 10001
+    runAsGroup: 10001
+    runAsNonRoot: true
+    runAsUser: 10001
+    seccompProfile:
+      type: RuntimeDefault
+  serviceAccountName: angioflow
+  synchronization:
+    mutexes:
+    - name: angioflow-lsa-segment
+  templates:
+  - dag:
+      tasks:
+      - name: studies
+        template: studies
+      - depends: studies
+        name: cohort
+        template: cohort
+    name: main
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+          - name: settle-minutes
+            value: '{{workflow.parameters.settle-minutes}}'
+          - name: upload
+            value: ''
+          - name: settings
+            value: '{{workflow.parameters.settings}}'
+        name: plan
+        templateRef:
+          name: angioflow-steps
+          template: plan
+      - arguments:
+          parameters:
+          - name: batch
+            value: '{{item}}'
+        depends: plan
+        name: batches
+        template: batch
+        withSequence:
+          count: '{{tasks.plan.outputs.parameters.result}}'
+    name: studies
+    synchronization:
+      mutexes:
+      - name: angioflow-black-blood
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        name: ingest
+        templateRef:
+          name: angioflow-steps
+          template: ingest
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        depends: ingest
+        name: lsa-crop
+        templateRef:
+          name: angioflow-steps
+          template: lsa-crop
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        depends: lsa-crop
+        name: lsa-channels
+        templateRef:
+          name: angioflow-steps
+          template: lsa-channels
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        depends: lsa-channels
+        name: lsa-odds
+        templateRef:
+          name: angioflow-steps
+          template: lsa-odds
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+          - name: batch
+            value: '{{inputs.parameters.batch}}'
+        depends: lsa-odds
+        name: lsa-measurement
+        templateRef:
+          name: angioflow-steps
+          template: lsa-measurement
+    inputs:
+      parameters:
+      - name: batch
+    name: batch
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
+        name: lsa-table
+        templateRef:
+          name: angioflow-steps
+          template: lsa-table
+    name: cohort
+  - name: exit
+    steps:
+    - - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-segment
           - name: status
             value: '{{workflow.status}}'
           - name: out-of-memory

@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata:
   {{- include "angioflow.metadata" (list . "angioflow-images") | nindent 2 }}
 data:
-  {{- range list "tools" "registration" "separation" "tracing" "dataset-builder" "trainer" "evaluator" }}
+  {{- range list "tools" "registration" "separation" "tracing" "dataset-builder" "trainer" "evaluator" "black-blood" }}
   {{ . }}: {{ include "angioflow.image" (list $ .) }}
   {{- end }}
   {{- if .Values.s3.bundled.enabled }}

@@ -1,5 +1,5 @@
 {{- /* The generated file is read as data, never as a template, so Argo's own braces pass through. */}}
-{{- $defaults := dict "settings" (toJson .Values.settings) "settle-minutes" (toString .Values.settleMinutes) "min-changed" (toString .Values.retrain.minChanged) "upload" "" }}
+{{- $defaults := dict "settle-minutes" (toString .Values.settleMinutes) "min-changed" (toString .Values.retrain.minChanged) "upload" "" }}
 {{- range .Files.Get "files/workflows.yaml" | splitList "\n---\n" }}
   {{- $object := fromYaml . }}
   {{- $spec := $object.spec }}
@@ -11,6 +11,7 @@
   {{- else if $spec.entrypoint }}
     {{- $_ = set $spec "parallelism" $.Values.parallelism }}
     {{- $_ = set $spec "imagePullSecrets" (include "angioflow.pullSecrets" $ | fromJsonArray) }}
+    {{- $_ = set $defaults "settings" (hasPrefix "angioflow-lsa-" $object.metadata.name | ternary $.Values.lsaSettings $.Values.settings | toJson) }}
     {{- range $spec.arguments.parameters }}
       {{- $_ = set . "value" (get $defaults .name) }}
     {{- end }}

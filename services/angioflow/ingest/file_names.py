@@ -1,10 +1,11 @@
 """What the names of files say: whose scan it is, and which scan a label file belongs to."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
+
+from angioflow.records.names import folded
 
 Name = Sequence[str]
 """The parts of a path, from the folder that the user gave."""
@@ -12,7 +13,8 @@ _Key = tuple[str, ...]
 
 _ENDING = re.compile(r"(_0000)?\.(nii(\.gz)?|nrrd|mha|zip|dcm)$")
 _MAP = r"d?segs?|segmentations?|labels?|labelmap|masks?|gt|truth|annotations?"
-_LABEL_WORD = re.compile(rf"(lsas?|vessels?)?({_MAP})|lsas?|vessels?|manual|roi|labelstr|labelsts")
+_MAP_WORD = re.compile(rf"(lsas?|vessels?)?({_MAP})|labelst[rs]|derivatives")
+_LABEL_WORD = re.compile(rf"{_MAP_WORD.pattern}|lsas?|vessels?|manual|roi")
 _IMAGE_WORD = re.compile(r"t1w?|im(g|ages?)|imagestr|imagests|bb|black|blood|blackblood|mri?|raw")
 _SIDES = {"l": "left", "lh": "left", "left": "left", "r": "right", "rh": "right", "right": "right"}
 _WORD = re.compile(r"(?<![^\W_])t1w?(?![^\W_])|\d+|[^\W\d_]+")
@@ -22,7 +24,24 @@ _VISIT = re.compile(r"ses|session|visit|tp|timepoint|run|re(scan|test)|baseline|
 
 def is_named_as_labels(name: str) -> bool:
     words = [word for word in _words(name) if word not in _SIDES]
-    return bool(words and re.fullmatch(rf"(lsas?|vessels?)?({_MAP})", words[-1]))
+    return bool(words and _MAP_WORD.fullmatch(words[-1]))
+
+
+def is_among_labels(name: Name) -> bool:
+    return any(map(is_named_as_labels, name))
+
+
+def may_be_labels(name: str) -> bool:
+    return any(_LABEL_WORD.fullmatch(word) or word in _SIDES for word in _words(name))
+
+
+def unpaired(scans: Sequence[str]) -> str:
+    """What to say of a label file that pairs with none of the scans, or with these."""
+    return (
+        f"By its name, this label file pairs with {' and with '.join(scans[:3]) or 'no scan'}. "
+        "Name it after its scan, as in sub-01_seg.nii.gz for sub-01.nii.gz, or pair them in a "
+        "manifest."
+    )
 
 
 def side_of(label: Name) -> str | None:
@@ -39,7 +58,7 @@ def subject_names(path: PurePath) -> tuple[str | None, str | None]:
     entities = _entities(path.parts[-4:])
     if subject := entities.get("sub"):
         own = [folder for folder in path.parents if _entities([folder.name]).get("sub") == subject]
-        anywhere = f"sub-{dict(_ENTITY.findall(_plain('/'.join(path.parts[-4:]))))['sub']}"
+        anywhere = f"sub-{dict(_ENTITY.findall(folded('/'.join(path.parts[-4:]))))['sub']}"
         return f"{[path, *own][-1].parent} sub {subject}", anywhere if "ses" in entities else None
     key = _key([path.name])
     key = key[: next((n for n, word in enumerate(key) if _VISIT.fullmatch(word)), None)]
@@ -78,7 +97,7 @@ class ImageIndex:
 
 def _image_keys(name: Name) -> Iterator[tuple[_Key, tuple[int, int]]]:
     """Any folder may carry the subject's name. A whole name ranks above the start of one."""
-    if _ENDING.search(_plain(name[-1])):
+    if _ENDING.search(folded(name[-1])):
         yield _spelt(name[-1:]), (0, -1)
     for start in range(len(name)):
         for stop in range(start + 1, len(name) + 1):
@@ -115,16 +134,12 @@ def _counts(words: list[str]) -> bool:
     )
 
 
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def _words(part: str) -> list[str]:
-    return _WORD.findall(_ENDING.sub("", _plain(part)))
+    return _WORD.findall(_ENDING.sub("", folded(part)))
 
 
 def _spelt(name: Name) -> _Key:
-    return ("/", *(_ENDING.sub("", _plain(part)) for part in name))
+    return ("/", *(_ENDING.sub("", folded(part)) for part in name))
 
 
 def _key(name: Name) -> _Key:
@@ -139,7 +154,7 @@ def _key(name: Name) -> _Key:
 
 def _entities(name: Name) -> dict[str, str]:
     """The BIDS entities that a scan shares with its labels."""
-    return {key: _unpadded(value) for key, value in _ENTITY.findall(_plain("/".join(name)))}
+    return {key: _unpadded(value) for key, value in _ENTITY.findall(folded("/".join(name)))}
 
 
 def _unpadded(word: str) -> str:

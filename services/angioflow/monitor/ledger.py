@@ -8,7 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
+from angioflow.records.dataset import Task
 from angioflow.records.errors import DAMAGED, PassingFaultError
+from angioflow.records.lsa import RESULT_STAGE
 from angioflow.records.models import Judgement
 from angioflow.records.runs import Ending, Heartbeat, InboxName, Outcome, Start
 from angioflow.records.study import Verdict
@@ -20,6 +22,7 @@ _LONGEST_RUN = timedelta(days=30)
 # A run with no news is listed ever more rarely: after this share of its silence, up to an hour.
 _PATIENCE, _LONGEST_PAUSE_S, _SILENT_S = 0.25, 3600, 600
 _NO_OUTCOMES = (layout.UPLOADS, layout.BATCHES, layout.TRIES)
+_RATING_STAGES: dict[str, Task] = {"quality": "cta", RESULT_STAGE: "lsa"}
 
 
 class _Rated(BaseModel):
@@ -51,7 +54,8 @@ class Ledger:
         self.runs: dict[str, RunState] = {}
         self.seconds: dict[str, list[float]] = defaultdict(list)
         self.failures: Counter[tuple[str, str]] = Counter()
-        self.verdicts: dict[str, Verdict | None] = {}
+        self.verdicts: dict[str, tuple[str, Verdict] | None] = {}
+        """Each with the task that it is of."""
         self.backlog: dict[tuple[InboxName, str], int] = {}
         self.judgements: dict[str, Judgement] = {}
         """Of the promoted model, and of the newest candidate."""
@@ -66,12 +70,16 @@ class Ledger:
                 self._refresh_run(run, self.runs[run])
         studies = store.children(layout.STUDIES)
         new = [study for study in studies if study not in self.verdicts]
-        keys = [layout.latest_key(layout.study_subject(study), "quality") for study in new]
-        for study, rated in zip(new, self._read_all(keys, _Rated), strict=True):
-            self.verdicts[study] = rated.verdict if rated else None
+        self.verdicts |= zip(new, store.each(self._verdict, new), strict=True)
         self.verdicts = {study: self.verdicts[study] for study in studies}
         self._refresh_backlog()
         self._refresh_models()
+
+    def _verdict(self, study: str) -> tuple[Task, Verdict] | None:
+        for stage, task in _RATING_STAGES.items():
+            if rated := self._read(layout.latest_key(layout.study_subject(study), stage), _Rated):
+                return task, rated.verdict
+        return None
 
     def _refresh_run(self, run: str, state: RunState) -> None:
         if state.start is None and (start := self._read(layout.start_key(run), Start)):
@@ -112,7 +120,7 @@ class Ledger:
             self.seconds[step].append(outcome.seconds)
         elif outcome.status == "failed":
             self.failures[step, outcome.code or "other"] += 1
-        if step == "quality":
+        if step in _RATING_STAGES:
             self.verdicts.pop(subject, None)
 
     def _refresh_backlog(self) -> None:
@@ -127,9 +135,17 @@ class Ledger:
     def _refresh_models(self) -> None:
         trained = [model for model in models.all_models(self._workspace) if model.training]
         self.trained = trained[-1].created if trained else None
+        newest = {model.task: model.name for model in trained}
+        # A black-blood run trains several networks, and judges only the one that it may promote.
+        lsa = (model.name for model in reversed(trained) if model.task == "lsa")
+        size_bytes = self._workspace.store.size_bytes
         roles = {
             "promoted": models.promoted_name(self._workspace),
-            "newest": trained[-1].name if trained else None,
+            "newest": newest.get("cta"),
+            "lsa_promoted": models.promoted_name(self._workspace, "lsa"),
+            "lsa_newest": next(
+                (name for name in lsa if size_bytes(models.judgement_key(name))), None
+            ),
         }
         self.judgements = {
             role: judgement

@@ -19,8 +19,8 @@ from angioflow.records.study import Verdict
 from angioflow.store import layout
 
 _BUCKETS_S = (1, 3, 10, 30, 60, 180, 600, 1800, 7200, 28_800, 86_400, 345_600)
-_TRAINER = "trainer"
-_TRAINING_PIPELINES = ("train", "retrain")
+_TRAINERS = {"train": "trainer", "retrain": "trainer", "lsa-run": "lsa_trainings"}
+"""The step that trains, by pipeline."""
 
 
 def gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
@@ -49,8 +49,12 @@ def metrics_of(ledger: Ledger) -> Iterator[Metric]:
         ledger.backlog,
     )
     verdicts = Counter(ledger.verdicts.values())
-    by_verdict = {(verdict,): verdicts[verdict] for verdict in get_args(Verdict)}
-    yield gauge("studies", "Annotated studies, by quality verdict.", ["verdict"], by_verdict)
+    for task, name, text in (
+        ("cta", "studies", "Annotated studies, by quality verdict."),
+        ("lsa", "lsa_studies", "Measured black-blood scans, by quality verdict."),
+    ):
+        by_verdict = {(verdict,): verdicts[task, verdict] for verdict in get_args(Verdict)}
+        yield gauge(name, text, ["verdict"], by_verdict)
     damaged = {(): len(ledger.damaged)}
     yield gauge("damaged_records", "Records that the monitor could not read.", [], damaged)
 
@@ -111,14 +115,15 @@ def _runs(runs: list[RunState]) -> Iterator[Metric]:
 def _training(ledger: Ledger) -> Iterator[Metric]:
     # Trainings never overlap, so only the latest can be under way, even if another has no ending.
     started = [
-        (run.start.time, name)
+        (run.start.time, name, _TRAINERS[run.start.pipeline])
         for name, run in ledger.runs.items()
-        if run.start and run.start.pipeline in _TRAINING_PIPELINES
+        if run.start and run.start.pipeline in _TRAINERS
     ]
     beats, shares = {}, {}
-    if started and not (run := ledger.runs[name := max(started)[1]]).closed:
-        trained = layout.outcome_key(name, _TRAINER, None) in run.counted
-        if run.heartbeat and run.heartbeat.step == _TRAINER and not trained:
+    if started and not (run := ledger.runs[max(started)[1]]).closed:
+        _, name, trainer = max(started)
+        trained = layout.outcome_key(name, trainer, None) in run.counted
+        if run.heartbeat and run.heartbeat.step == trainer and not trained:
             beats[()], shares[()] = run.heartbeat.time.timestamp(), run.heartbeat.share_done or 0
     text = "When the trainer last made progress; absent unless it is training."
     yield gauge("training_heartbeat_timestamp_seconds", text, [], beats)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from angioflow.records.base import Model
 
-InboxName = Literal["studies", "scans"]
+InboxName = Literal["studies", "scans", "lsa_training", "lsa_scans"]
 Result = Literal[
     "succeeded", "nothing_new", "promoted", "refused", "failed", "out_of_memory", "no_gpu"
 ]
@@ -33,6 +33,8 @@ class Intake(Model):
     """One for each upload that is new or changed."""
     arriving: int
     """Uploads that were still changing, and were left for the next run."""
+    others: list[str] = Field(default_factory=list)
+    """The tickets of all other uploads, where a table is to cover the whole inbox."""
 
 
 class Start(Model):
@@ -48,6 +50,8 @@ class Receipt(Model):
     studies: list[str] = Field(default_factory=list)
     failures: list[str] = Field(default_factory=list)
     """A code for each part that was set aside."""
+    results: dict[str, str] = Field(default_factory=dict)
+    """By study, the key of the last step's record; none for a study that was set aside."""
 
 
 class Heartbeat(Model):
@@ -75,3 +79,6 @@ class Ending(Model):
     """A pod ran out of memory, whether or not the run went on."""
     model: str | None = None
     reasons: list[str] = Field(default_factory=list)
+    table: str | None = None
+    """Where the run left its CSV: of scores if it trained, else of measurements."""
+    report: str | None = None

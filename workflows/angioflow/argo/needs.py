@@ -29,5 +29,18 @@ NEEDS = {
     "held_out": Needs("trainer", "6Gi", "16Gi", gpu=True),
     "evaluator": Needs("evaluator", "1Gi", "6Gi"),
     "promotion": Needs("tools", "256Mi", "2Gi", "250m"),
+    "lsa_crop": Needs("black-blood", "1Gi", "4Gi"),
+    "lsa_channels": Needs("black-blood", "512Mi", "3Gi"),
+    # A crop is small enough for a CPU, so that `lsa-segment` never waits for a GPU.
+    "lsa_odds": Needs("trainer", "2Gi", "8Gi"),
+    "lsa_measurement": Needs("black-blood", "1Gi", "4Gi"),
+    "lsa_table": Needs("black-blood", "256Mi", "4Gi", "250m"),
+    "lsa_truths": Needs("black-blood", "1Gi", "4Gi"),
+    "lsa_cohort": Needs("black-blood", "1Gi", "6Gi"),
+    "lsa_cases": Needs("black-blood", "512Mi", "3Gi"),
+    "lsa_trainings": Needs("trainer", "8Gi", "24Gi", "4", gpu=True),
+    "lsa_test_channels": Needs("black-blood", "512Mi", "3Gi"),
+    "lsa_test_odds": Needs("trainer", "2Gi", "8Gi"),
+    "lsa_test_results": Needs("black-blood", "1Gi", "4Gi"),
     "finish": Needs("tools", "256Mi", "1Gi", "100m"),
 }

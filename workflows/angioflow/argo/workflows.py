@@ -15,7 +15,7 @@ from angioflow.argo.containers import (
     step_templates,
     template_name,
 )
-from angioflow.pipelines.cluster import OFFERS, SELF_TEST, Offer
+from angioflow.pipelines.cluster import BLACK_BLOOD, OFFERS, SELF_TEST, Offer
 from angioflow.pipelines.run import CohortStep, StudyStep
 
 STEPS = f"{NAME}-steps"
@@ -93,7 +93,9 @@ def _studies(name: str, offer: Offer, given: Mapping[str, str]) -> list[DAG]:
         tasks, inner = [*tasks, fan_out], [batch]
     # Two runs over one inbox would both take the same uploads.
     whole_inbox = offer.inbox and not offer.one_upload and name != SELF_TEST
-    lock = _mutex(str(offer.inbox)) if whole_inbox else None
+    # One scan may lie in both black-blood inboxes.
+    inbox = "black-blood" if offer.inbox in BLACK_BLOOD else str(offer.inbox)
+    lock = _mutex(inbox) if whole_inbox else None
     return [DAG(name="studies", tasks=[*tasks], synchronization=lock), *inner]
 
 
@@ -133,7 +135,7 @@ def _workflow(name: str, offer: Offer) -> WorkflowTemplate:
         on_exit="exit",
         arguments=parameters,
         templates=[*templates, _exit_handler(name)],
-        synchronization=_mutex("training") if steps else None,
+        synchronization=_mutex("training" if offer.trains else name) if steps else None,
         parallelism=10,
         service_account_name=NAME,
         security_context=m.PodSecurityContext(

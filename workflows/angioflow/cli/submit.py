@@ -16,7 +16,9 @@ from angioflow.stage.extras import require_extra
 
 
 def command(
-    workflow: Literal["annotate-study", "annotate", "train", "segment", "retrain"],
+    workflow: Literal[
+        "annotate-study", "annotate", "train", "segment", "retrain", "lsa-run", "lsa-segment"
+    ],
     /,
     *,
     server: Annotated[str, Parameter(env_var="ARGO_SERVER")],

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from angioflow.ingest.file_names import ImageIndex, Name, side_of, subject_names
+from angioflow.ingest.file_names import ImageIndex, Name, side_of, subject_names, unpaired
 from angioflow.ingest.manifest import Entry
 from angioflow.ingest.request import DrawnTruth, StudySource
 from angioflow.ingest.scan import Point, Scan, VolumeFile
@@ -17,6 +17,9 @@ from angioflow.local.search import Search, volume_files
 from angioflow.local.sources import Searched, as_before, gather, search_sources
 from angioflow.records.errors import BadInputError
 from angioflow.store.workspace import Workspace, sha256_of
+
+Labels = Path | Sequence[Path]
+"""A folder, whose files pair with scans by name; or the files of one scan."""
 
 
 @dataclass(frozen=True)
@@ -28,31 +31,38 @@ class _LabelFile:
 def find_lsa_studies(
     workspace: Workspace,
     images: Sequence[Path | str],
-    labels: Path | None = None,
+    labels: Labels | None = None,
     *,
     centre_lps_mm: Point | Literal["auto"] | None = None,
+    side_by_side: bool = False,
 ) -> tuple[list[StudySource], list[Failure]]:
     """Each of `images` is an MR scan, a folder of them or a manifest; each scan is a study.
 
     A scan keeps its patient, split, labels and centre until they are given anew: by `labels`,
     which speaks for every scan given with it, by a manifest's column, or by `centre_lps_mm`,
-    where `auto` takes an earlier centre back.
+    where `auto` takes an earlier centre back. With `side_by_side`, other processes may be taking
+    a subject's other visits just now, so a new patient's id comes from the name that they share.
     """
-    labels = labels and labels.expanduser().absolute()
+    if isinstance(labels, Path):
+        if not (labels := labels.expanduser().absolute()).exists():
+            raise BadInputError(
+                "There is no such file or folder.", source=labels, code="unreadable"
+            )
+        labels = labels if labels.is_dir() else [labels]
     identity = Identity.of(workspace)
     searched = search_sources(Search(identity, "mr"), images)
     _leave_out_labels(searched, labels)
     scans = [scan for each in searched for scan in each.found.scans]
     if centre_lps_mm not in (None, "auto"):
         _require_one_centre(centre_lps_mm, scans)
-    paired, unpaired = _paired(searched, labels) if labels else ({}, [])
+    paired, stray = _paired(searched, labels) if labels else ({}, [])
     # A new visit joins the patient of a known one, even if their folder has moved since.
     for scan in scans:
         if row := identity.row(identity.study_id(scan)):
             _note_patient(identity, scan, row.study, row.patient)
 
     def study_of(scan: Scan, entry: Entry | None) -> StudySource:
-        study = as_before(workspace, identity, scan, _new_patient(identity, scan))
+        study = as_before(workspace, identity, scan, _new_patient(identity, scan, side_by_side))
         given: dict[str, object] = {}
         files = paired.get(scan.parts[0], [])
         if entry:
@@ -60,7 +70,7 @@ def find_lsa_studies(
             given |= {"split": entry.split} if "split" in entry.columns else {}
             given |= {"centre_lps_mm": entry.centre_lps_mm} if "centre_mm" in entry.columns else {}
             files = [*files, _LabelFile(entry.truth, [entry.truth.name])] if entry.truth else files
-        if labels or (entry and "truth" in entry.columns):
+        if labels is not None or (entry and "truth" in entry.columns):
             given["truth"] = _truth(files)
         if centre_lps_mm is not None:
             given["centre_lps_mm"] = None if centre_lps_mm == "auto" else tuple(centre_lps_mm)
@@ -69,7 +79,7 @@ def find_lsa_studies(
         return study
 
     studies, failures = gather(identity, searched, study_of)
-    return studies, [*failures, *unpaired]
+    return studies, [*failures, *stray]
 
 
 def _require_one_centre(centre_lps_mm: Sequence[float], scans: list[Scan]) -> None:
@@ -82,12 +92,12 @@ def _require_one_centre(centre_lps_mm: Sequence[float], scans: list[Scan]) -> No
         )
 
 
-def _leave_out_labels(searched: list[Searched], labels: Path | None) -> None:
+def _leave_out_labels(searched: list[Searched], labels: Labels | None) -> None:
     """Whatever is in a folder of labels among the images is no scan, even if it is damaged."""
     any_scan = any(each.found.scans for each in searched)
     for each in searched:
         found = each.found
-        if labels and not each.entry and not Path(each.place).is_relative_to(labels):
+        if isinstance(labels, Path) and not (each.entry or Path(each.place).is_relative_to(labels)):
             found.scans[:] = [s for s in found.scans if not Path(s.place).is_relative_to(labels)]
             found.refusals[:] = [
                 r for r in found.refusals if not Path(r.source).is_relative_to(labels)
@@ -105,7 +115,7 @@ def _leave_out_labels(searched: list[Searched], labels: Path | None) -> None:
 
 
 def _paired(
-    searched: list[Searched], labels: Path
+    searched: list[Searched], labels: Labels
 ) -> tuple[dict[str, list[_LabelFile]], list[Failure]]:
     """The label files by their scan's digest, and those that have no one scan."""
     names: dict[str, list[Name]] = defaultdict(list)
@@ -115,34 +125,33 @@ def _paired(
             names[scan.parts[0]] += _names(scan, each.place)
             shown.setdefault(scan.parts[0], scan.shown_as)
     scans, index = list(names), ImageIndex(list(names.values()))
-    paired: dict[str, list[_LabelFile]] = {}
-    failures = []
-    for file in _label_files(searched, labels) if scans else []:
-        name = file.relative_to(labels).parts or (file.name,)
-        fitting = [0] if file == labels and len(scans) == 1 else index.images_of(name)
-        fitting = fitting or index.images_of((labels.name, *name))
+    if isinstance(labels, Path):
+        files, by_name = _in_folder(searched, labels) if scans else [], True
+    else:
+        files = [_LabelFile(file, file.parts[-2:]) for file in labels]
+        by_name = len(scans) != 1 or any(each.found.refusals for each in searched)
+    paired, failures = defaultdict(list), []
+    for file in files:
+        fitting = index.images_of(file.name) if by_name else [0]
+        if not fitting and isinstance(labels, Path):
+            fitting = index.images_of((labels.name, *file.name))
         if len(fitting) == 1:
-            paired.setdefault(scans[fitting[0]], []).append(_LabelFile(file, name))
-            continue
-        which = " and with ".join(shown[scans[n]] for n in fitting[:3]) or "no scan"
-        cause = (
-            f"By its name, this label file pairs with {which}. Name it after its scan, as in "
-            "sub-01_seg.nii.gz for sub-01.nii.gz, or pair them in a manifest."
-        )
-        failures.append(Failure(str(file), BadInputError(cause, source=file, code="unpaired")))
+            paired[scans[fitting[0]]].append(file)
+        else:
+            cause = unpaired([shown[scans[n]] for n in fitting])
+            error = BadInputError(cause, source=file.path, code="unpaired")
+            failures.append(Failure(str(file.path), error))
     return paired, failures
 
 
-def _label_files(searched: list[Searched], labels: Path) -> list[Path]:
-    """But for the scans among them, and the files that a manifest has paired."""
-    if (files := volume_files(labels)) == [labels]:
-        return files
+def _in_folder(searched: list[Searched], folder: Path) -> list[_LabelFile]:
+    """Its volumes, but for the scans among them and the files that a manifest has paired."""
     scans = {Path(scan.place).resolve() for each in searched for scan in each.found.scans}
-    if not (files := [file for file in files if file.resolve() not in scans]):
-        raise BadInputError("The folder holds scans, and no label file.", source=labels)
+    if not (files := [file for file in volume_files(folder) if file.resolve() not in scans]):
+        raise BadInputError("The folder holds no label file: NIfTI, NRRD or MHA.", source=folder)
     taken = {Path(refusal.source).resolve() for each in searched for refusal in each.found.refusals}
     taken |= {each.entry.truth.resolve() for each in searched if each.entry and each.entry.truth}
-    return [file for file in files if file.resolve() not in taken]
+    return [_LabelFile(f, f.relative_to(folder).parts) for f in files if f.resolve() not in taken]
 
 
 def _names(scan: Scan, source: Path | str) -> list[Name]:
@@ -176,10 +185,11 @@ def _subject(scan: Scan) -> tuple[str | None, str | None]:
     return subject_names(file) if (file := _file_of(scan)) else (None, None)
 
 
-def _new_patient(identity: Identity, scan: Scan) -> str:
+def _new_patient(identity: Identity, scan: Scan, by_name: bool) -> str:
     nearby, anywhere = _subject(scan)
     noted = (identity.noted_patient(name) for name in (scan.person, nearby, anywhere) if name)
-    return next(filter(None, noted), identity.patient_id(anywhere or scan.person))
+    name = anywhere or (nearby if by_name else None) or scan.person
+    return next(filter(None, noted), identity.patient_id(name))
 
 
 def _note_patient(identity: Identity, scan: Scan, study: str, patient: str) -> None:

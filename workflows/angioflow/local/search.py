@@ -18,7 +18,10 @@ from angioflow.store.workspace import MARKER_KEY
 
 SEARCHES = "searches"
 _VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
-_NEVER_DICOM = (".json", ".csv", ".txt", ".md", ".log", ".tfm", ".html", ".pdf", ".png", ".jpg")
+_NEVER_DICOM = (
+    *(".json", ".csv", ".tsv", ".txt", ".md", ".log", ".tfm", ".html", ".pdf", ".png", ".jpg"),
+    *(".itksnap", ".label", ".xlsx", "readme", "changes", "license"),
+)
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,9 @@ class Search:
             return True
 
         for files in _folders(path, is_cohort) if path.is_dir() else [[path]]:
-            if volumes := [f for f in files if f.name.lower().endswith(_VOLUME_SUFFIXES)]:
+            if volumes := [file for file in files if is_volume(file.name)]:
                 found.add(self._mr(volumes) if self.wanted == "mr" else self._volumes(volumes))
-            others += [
-                f for f in files if not f.name.lower().endswith(_VOLUME_SUFFIXES + _NEVER_DICOM)
-            ]
+            others += [file for file in files if may_be_dicom(file.name)]
         if others := list(filter(Path.is_file, others)):
             found.add(self._dicom(others, series))
         return found
@@ -124,16 +125,17 @@ class Search:
         return found
 
 
-def volume_files(path: Path) -> list[Path]:
-    """The file itself, or the volumes at any depth of a folder."""
-    if not path.exists():
-        raise BadInputError("There is no such file or folder.", source=path, code="unreadable")
-    if not path.is_dir():
-        return [path]
-    files = (file for files in _folders(path, lambda _: False) for file in files)
-    if volumes := [file for file in files if file.name.lower().endswith(_VOLUME_SUFFIXES)]:
-        return volumes
-    raise BadInputError("The folder holds no NIfTI, NRRD or MHA file.", source=path)
+def is_volume(name: str) -> bool:
+    return name.lower().endswith(_VOLUME_SUFFIXES)
+
+
+def may_be_dicom(name: str) -> bool:
+    return not name.lower().endswith(_VOLUME_SUFFIXES + _NEVER_DICOM)
+
+
+def volume_files(folder: Path) -> list[Path]:
+    """At any depth."""
+    return [f for files in _folders(folder, lambda _: False) for f in files if is_volume(f.name)]
 
 
 def _stamp(file: Path) -> tuple[str, int, int, int]:

@@ -1,17 +1,23 @@
-"""The pipelines that a cluster offers, and the one condition among them."""
+"""The pipelines that a cluster offers, the one condition among them, and an inbox's table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from angioflow.black_blood.request import LSA_TABLE, TableRequest
 from angioflow.dataset_builder.definitions import dataset_request
 from angioflow.dataset_builder.request import CasesRequest
 from angioflow.dataset_builder.splits import TEST
 from angioflow.pipelines.annotate import ANNOTATE
-from angioflow.pipelines.run import Pipeline, Run
+from angioflow.pipelines.lsa import LSA_SEGMENT
+from angioflow.pipelines.lsa_comparison import LSA_RUN
+from angioflow.pipelines.run import CohortStep, Pipeline, Run
 from angioflow.pipelines.segment import SEGMENT
 from angioflow.pipelines.training import RUN
+from angioflow.promotion.request import PROMOTION
+from angioflow.records.dataset import Exclusion
 from angioflow.records.errors import BadInputError
-from angioflow.records.runs import InboxName, Need
-from angioflow.store import models
+from angioflow.records.lsa import LsaResult
+from angioflow.records.runs import InboxName, Need, Receipt, Start
+from angioflow.store import layout, models
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,41 @@ class Offer:
     only_if_needed: bool = False
     """The cohort steps run only when enough has changed since the last training."""
 
+    @property
+    def trains(self) -> bool:
+        return any(step.stage.name == PROMOTION.name for step in self.pipeline.cohort_steps)
 
+
+def _inbox_table(run: Run) -> TableRequest:
+    """Every upload that the plan saw, each with the result of the run that finished it."""
+    space = run.workspace
+    start = space.read(layout.start_key(run.plan.run), Start)
+    tickets = sorted(
+        [*start.intake.tickets, *start.intake.others] if start and start.intake else []
+    )
+
+    def rows(ticket: str) -> tuple[list[LsaResult], list[Exclusion]]:
+        upload = ticket.partition("/")[0]
+        if (receipt := space.read(layout.receipt_key(ticket), Receipt)) is None:
+            return [], [Exclusion(study=upload, reason="left for the next run")]
+        # A study that was forgotten since has no record, and no row.
+        results = filter(None, (space.read(key, LsaResult) for key in receipt.results.values()))
+        # The codes of what never became a study come first.
+        failed = [study for study in receipt.studies if study not in receipt.results]
+        failed = [upload] * (len(receipt.failures) - len(failed)) + failed
+        pairs = zip(failed, receipt.failures, strict=True)
+        return list(results), [Exclusion(study=study, reason=code) for study, code in pairs]
+
+    found = list(space.store.each(rows, tickets))
+    # Two uploads may be copies of one scan.
+    once = {result.ingest.study: result for results, _ in found for result in results}
+    return TableRequest(
+        results=[once[study] for study in sorted(once)],
+        failed=[each for _, failed in found for each in failed],
+    )
+
+
+BLACK_BLOOD: tuple[InboxName, ...] = ("lsa_training", "lsa_scans")
 SELF_TEST = "self-test"
 OFFERS = {
     "annotate-study": Offer(ANNOTATE, "studies", "Annotate one upload.", one_upload=True),
@@ -39,6 +79,16 @@ OFFERS = {
         "studies",
         "Annotate what is new; if enough has changed, train, score and promote a better model.",
         only_if_needed=True,
+    ),
+    "lsa-run": Offer(
+        LSA_RUN,
+        "lsa_training",
+        "Train on the labelled black-blood scans, compare the methods, and promote a better model.",
+    ),
+    "lsa-segment": Offer(
+        replace(LSA_SEGMENT, cohort_steps=(CohortStep(LSA_TABLE, _inbox_table),)),
+        "lsa_scans",
+        "Label the new black-blood scans, and write one table of all.",
     ),
     SELF_TEST: Offer(ANNOTATE, "studies", "Annotate the phantom of `helm test`."),
 }

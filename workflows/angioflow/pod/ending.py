@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from angioflow.black_blood.request import LSA_TABLE
+from angioflow.evaluator.request import EVALUATOR
 from angioflow.local.executor import Summary
 from angioflow.pipelines.cluster import OFFERS
 from angioflow.pipelines.run import Run
@@ -38,8 +40,22 @@ def _result(run: Run, summary: Summary) -> dict[str, object]:
     need = run.workspace.read(layout.need_key(run.plan.run), Need)
     if need and not need.needed:
         return {"result": "nothing_new", "reasons": [need.reason]}
-    if OFFERS[run.plan.pipeline].pipeline.cohort_steps:
-        judgement = run.record(PROMOTION)
+    offer, locate = OFFERS[run.plan.pipeline], run.workspace.locate
+    known: dict[str, object] = {"result": "succeeded" if summary.studies else "nothing_new"}
+    if offer.inbox == "lsa_scans":
+        known |= {
+            "model": run.plan.settings.lsa.model,
+            "table": locate(run.record(LSA_TABLE).table),
+        }
+    if offer.trains:
+        scores = run.record(EVALUATOR)
+        known = {
+            "result": "succeeded",
+            "table": locate(scores.table),
+            "report": locate(scores.report),
+        }
+    # A comparison of no network has nothing to promote.
+    if offer.trains and (judgement := run.result(PROMOTION)):
         result = "promoted" if judgement.promoted else "refused"
-        return {"result": result, "model": judgement.model, "reasons": judgement.reasons}
-    return {"result": "succeeded" if summary.studies else "nothing_new"}
+        known |= {"result": result, "model": judgement.model, "reasons": judgement.reasons}
+    return known

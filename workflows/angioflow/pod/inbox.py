@@ -1,6 +1,7 @@
 """Divide an inbox into uploads, from its listing and its manifests alone.
 
-An upload is a folder or a file at the top of the inbox, or a row of a manifest.
+An upload is a folder or a file at the top of the inbox, or a row of a manifest. In a black-blood
+inbox it is a scan, or a row, with its label files.
 """
 
 import hashlib
@@ -17,8 +18,12 @@ from pathlib import Path
 from pydantic import Field
 
 from angioflow.ingest.address import address_of
+from angioflow.ingest.file_names import unpaired
 from angioflow.ingest.manifest import MANIFEST_NAME, read_manifest
 from angioflow.local.identity import Identity
+from angioflow.local.search import is_volume, may_be_dicom
+from angioflow.pipelines.cluster import BLACK_BLOOD
+from angioflow.pod import lsa_inbox
 from angioflow.records.base import Model
 from angioflow.records.errors import BadInputError
 from angioflow.records.runs import InboxName
@@ -38,6 +43,7 @@ class Piece:
     digest: int = 0
     size_bytes: int = 0
     modified: datetime = _NEVER
+    may_hold_images: bool = False
 
 
 class Upload(Model):
@@ -50,8 +56,11 @@ class Upload(Model):
     modified: datetime
     manifest: str | None = None
     row: dict[str, str] = Field(default_factory=dict)
+    labels: list[str] = Field(default_factory=list)
+    """The pieces that were paired with it by name."""
     fault: str | None = None
     """Why it can't be taken, where the listing already tells."""
+    code: str = "manifest"
 
 
 def upload_id(identity: Identity, inbox: InboxName, upload: Upload) -> str:
@@ -71,6 +80,7 @@ def pieces_of(objects: Iterable[Listed]) -> dict[str, Piece]:
         piece.digest ^= int(hashlib.sha256(f"{item.etag} {item.key}".encode()).hexdigest(), 16)
         piece.size_bytes += item.size_bytes
         piece.modified = max(piece.modified, item.modified)
+        piece.may_hold_images |= is_volume(item.key) or may_be_dicom(item.key)
     return dict(pieces)
 
 
@@ -87,10 +97,12 @@ def stamp_of(pieces: dict[str, Piece], names: Iterable[str]) -> str:
 def find_uploads(store: S3Store, inbox: InboxName) -> list[Upload]:
     """As in a local run, a manifest stands for the whole folder that holds it."""
     listing = _Listing(store, pieces_of(store.listing("")))
-    manifests = [name for name in listing.pieces if inbox == "studies" and _is_manifest(name)]
+    manifests = [name for name in listing.pieces if inbox != "scans" and _is_manifest(name)]
     found = [upload for name in manifests for upload in listing.rows(name)]
-    if all("/" in name for name in manifests):
-        covered = {posixpath.dirname(name) for name in manifests}
+    covered = {posixpath.dirname(name) for name in manifests}
+    if inbox in BLACK_BLOOD:
+        found = listing.with_black_blood(found, covered, labelled=inbox == "lsa_training")
+    elif "" not in covered:
         tops = sorted({name.partition("/")[0] for name in listing.pieces} - covered)
         found += [
             listing.upload(top, listing.under(top))
@@ -141,6 +153,36 @@ class _Listing:
                 "modified": max(piece.modified for piece in (Piece(), *chosen)),
                 **fields,
             }
+        )
+
+    def with_black_blood(
+        self, rows: list[Upload], covered: set[str], *, labelled: bool
+    ) -> list[Upload]:
+        """The manifests' `rows`, the scans outside their folders, and labels that fit no one."""
+        scans, labels = lsa_inbox.divide(n for n, p in self.pieces.items() if p.may_hold_images)
+        uploads = rows + [
+            self.upload(name, pieces)
+            for name, pieces in scans.items()
+            if covered.isdisjoint(("", name.partition("/")[0]))
+        ]
+        if not labelled:
+            return uploads
+        own, named = defaultdict(list), {piece for row in rows for piece in row.pieces}
+        images = list(dict.fromkeys(upload.name for upload in uploads))
+        for label, fitting in lsa_inbox.paired(images, sorted({*labels} - named)).items():
+            if len(fitting) == 1:
+                own[fitting[0]].append(label)
+            else:
+                uploads.append(
+                    self.upload(label, [label], fault=unpaired(fitting), code="unpaired")
+                )
+        return [self._with_labels(upload, own[upload.name]) for upload in uploads]
+
+    def _with_labels(self, upload: Upload, labels: list[str]) -> Upload:
+        whole = self.upload(upload.name, upload.pieces + labels, labels=labels)
+        changes = whole.model_dump(exclude_unset=True)
+        return upload.model_copy(
+            update=changes | {"modified": max(upload.modified, whole.modified)}
         )
 
     def rows(self, manifest: str) -> Iterator[Upload]:

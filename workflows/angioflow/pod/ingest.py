@@ -9,9 +9,11 @@ from pathlib import Path
 
 from angioflow.local.executor import Failure, run_study
 from angioflow.local.identity import Identity
+from angioflow.local.lsa_sources import find_lsa_studies
 from angioflow.local.search import SEARCHES
 from angioflow.local.sources import find_studies
 from angioflow.pipelines.annotate import INGEST_ONLY
+from angioflow.pipelines.cluster import BLACK_BLOOD
 from angioflow.pipelines.run import Run
 from angioflow.pod import private
 from angioflow.pod.faults import NO_SPACE, guarded, set_aside, silenced
@@ -51,7 +53,7 @@ def _in_words(receipt: Receipt | None) -> str:
 
 
 def _ingest(site: Site, run: Run, inbox: InboxName, ticket: str, upload: Upload) -> None:
-    store, name = site.inboxes[inbox], ticket.partition("/")[0]
+    store, name = site.inbox(inbox), ticket.partition("/")[0]
     objects = [
         item
         for piece in upload.pieces
@@ -92,7 +94,12 @@ def _studies(
         source = _download(store, upload, objects, folder)
     except BadInputError as error:
         return [], [Failure(upload.name, error)]
-    sources, failures = find_studies(run.workspace, [source], single=inbox == "scans")
+    if inbox in BLACK_BLOOD:
+        # A scan that is only to be segmented keeps the labels that it was trained with.
+        labels = [folder / key for key in upload.labels] if inbox == "lsa_training" else None
+        sources, failures = find_lsa_studies(run.workspace, [source], labels, side_by_side=True)
+    else:
+        sources, failures = find_studies(run.workspace, [source], single=inbox == "scans")
     studies = []
     for each in sources:
         if failure := run_study(replace(run, sources={each.study: each}), INGEST_ONLY, each.study):
@@ -105,7 +112,7 @@ def _studies(
 def _download(store: S3Store, upload: Upload, objects: list[Listed], folder: Path) -> Path:
     """The path that stands for the upload."""
     if upload.fault:
-        raise BadInputError(upload.fault, code="manifest")
+        raise BadInputError(upload.fault, code=upload.code)
     folder.mkdir()
     if upload.size_bytes > (room_bytes := shutil.disk_usage(folder).free // 2):
         cause = (

@@ -2,10 +2,12 @@
 
 import math
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from angioflow.local.dataset import with_dataset_settings
 from angioflow.local.identity import Identity
 from angioflow.pipelines.cluster import OFFERS, Offer
+from angioflow.pipelines.lsa_training import require_lsa_training
 from angioflow.pipelines.run import Plan
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.pod import private
@@ -13,6 +15,7 @@ from angioflow.pod.faults import to_remake
 from angioflow.pod.inbox import Upload, find_uploads, upload_id
 from angioflow.pod.site import Site
 from angioflow.records.errors import BadInputError
+from angioflow.records.lsa import OOF
 from angioflow.records.runs import InboxName, Intake, Receipt, Start
 from angioflow.store import layout
 from angioflow.store.models import model_or_promoted
@@ -23,7 +26,12 @@ MAX_BATCHES = 50
 # A pod takes seconds to start, so it is given a few uploads.
 MIN_BATCH_SIZE = 4
 # The sections of the settings that an inbox's results depend on.
-_SECTIONS = {"studies": {"recipe", "registration", "tracing"}, "scans": {"recipe", "segmentation"}}
+_SECTIONS: dict[InboxName, dict[str, Any]] = {
+    "studies": {"recipe": True, "registration": True, "tracing": True},
+    "scans": {"recipe": True, "segmentation": True},
+    "lsa_training": {"lsa": {"label_values"}},
+    "lsa_scans": {"lsa": {"model"}, "segmentation": True},
+}
 
 
 def in_batches(tickets: list[str]) -> list[list[str]]:
@@ -42,13 +50,7 @@ def plan(
     workspace, offer = site.workspace, OFFERS[name]
     if offer.one_upload and not only:
         raise BadInputError("Give the parameter `upload`: an id from `angioflow inbox`.")
-    if offer.pipeline.cohort_steps:
-        settings = with_dataset_settings(workspace, settings)
-    if offer.inbox == "scans":
-        # Fixed now, so that a promotion in the meantime does not split the scans between models.
-        model = model_or_promoted(workspace, settings.segmentation.model)
-        settings = changed(settings, {"segmentation.model": model.name})
-    intake = None
+    settings, intake = _fixed(workspace, offer, settings), None
     if offer.inbox:
         settled = datetime.now(UTC) - timedelta(minutes=settle_minutes)
         intake = _take_in(site, run, offer, offer.inbox, settings, settled, only)
@@ -62,6 +64,21 @@ def plan(
     start = Start(pipeline=name, time=datetime.now(UTC), intake=None if only else intake)
     workspace.write(layout.start_key(run), start)
     return result
+
+
+def _fixed(workspace: Workspace, offer: Offer, settings: Settings) -> Settings:
+    """The model too, so that a promotion in the meantime does not split the scans between two."""
+    if offer.inbox == "lsa_training":
+        require_lsa_training(settings.training)
+    elif offer.trains:
+        return with_dataset_settings(workspace, settings)
+    elif offer.inbox == "scans":
+        model = model_or_promoted(workspace, settings.segmentation.model)
+        return changed(settings, {"segmentation.model": model.name})
+    elif offer.inbox == "lsa_scans" and settings.lsa.model != OOF:
+        model = model_or_promoted(workspace, settings.lsa.model, "lsa")
+        return changed(settings, {"lsa.model": model.name})
+    return settings
 
 
 def _finished(workspace: Workspace, offer: Offer) -> set[str]:
@@ -87,7 +104,7 @@ def _take_in(
     only: str,
 ) -> Intake:
     identity = Identity.of(site.workspace)
-    uploads = {upload_id(identity, inbox, u): u for u in find_uploads(site.inboxes[inbox], inbox)}
+    uploads = {upload_id(identity, inbox, u): u for u in find_uploads(site.inbox(inbox), inbox)}
     for key in list(site.private.store.walk(private.refusals_prefix(inbox))):
         if key.rpartition("/")[2].removesuffix(".json") not in uploads:
             site.private.store.delete(key)
@@ -100,12 +117,13 @@ def _take_in(
     versions = [step.stage.version for step in offer.pipeline.study_steps]
     method = identity.digest(settings.model_dump(include=_SECTIONS[inbox]), versions)[:8]
     finished = set() if only else _finished(site.workspace, offer)
-    ready, arriving = {}, 0
+    ready, others, arriving = {}, [], 0
     for name, upload in sorted(uploads.items()):
         ticket = f"{name}/{content_stamp(identity, upload)}-{method}"
         if layout.receipt_key(ticket) in finished:
-            continue
-        if upload.modified > settled:
+            others.append(ticket)
+        elif upload.modified > settled:
+            others.append(ticket)
             arriving += 1
         else:
             ready[ticket] = upload
@@ -113,4 +131,5 @@ def _take_in(
         listed = private.BatchUploads(uploads={ticket: ready[ticket] for ticket in batch})
         site.private.write(private.batch_key(run, number), listed)
     print(f"Uploads: {len(uploads)}. New: {len(ready)}. Still arriving: {arriving}.")
-    return Intake(inbox=inbox, tickets=list(ready), arriving=arriving)
+    others = others if inbox == "lsa_scans" else []
+    return Intake(inbox=inbox, tickets=list(ready), arriving=arriving, others=others)

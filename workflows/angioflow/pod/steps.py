@@ -92,7 +92,7 @@ def _close(run: Run, steps: tuple[StudyStep, ...], batch: int) -> None:
     """Write the final receipts, so that a run that fails later has still finished this batch."""
     studies, failed = 0, []
     for ticket, receipt in _receipts(run, batch).items():
-        codes = list(receipt.failures)
+        codes, results = list(receipt.failures), {}
         failed += [ticket.partition("/")[0]] * len(codes)
         studies += len(receipt.studies) + len(codes)
         for study in receipt.studies:
@@ -100,8 +100,10 @@ def _close(run: Run, steps: tuple[StudyStep, ...], batch: int) -> None:
                 if (outcome := _outcome(run, step, study)) and outcome.status == "failed":
                     codes.append(outcome.code or "other")
                     failed.append(study)
+                elif outcome and outcome.record_key and step is steps[-1]:
+                    results[study] = outcome.record_key
         if set(codes).isdisjoint(NOT_THE_UPLOADS_FAULT):
-            final = Receipt(studies=receipt.studies, failures=codes)
+            final = Receipt(studies=receipt.studies, failures=codes, results=results)
             run.workspace.write(layout.receipt_key(ticket), final)
             for key in to_remake(run.workspace, steps):
                 if layout.study_of(key) in receipt.studies:
