@@ -11,6 +11,9 @@ from angioflow.records.lsa import Channels, Odds
 from angioflow.records.models import DeviceName, Name, Orientation, TrainedModel
 from angioflow.stage.runner import Stage
 
+UNRELIABLE = "Do not rely on these labels"
+"""Stands in each warning that keeps a result from being exported."""
+
 
 class SegmentationSettings(Model):
     model: Name | None = None
@@ -49,6 +52,10 @@ class SegmentedScan(Prediction):
     morphometry: Artifact
     report: Artifact
     warnings: list[str]
+
+    @property
+    def unreliable_because(self) -> str | None:
+        return next((warning for warning in self.warnings if UNRELIABLE in warning), None)
 
 
 class HeldOutRequest(Model):

@@ -9,6 +9,7 @@ from angioflow.imaging.volume import Volume
 from angioflow.networks.plans import NetworkPlan
 from angioflow.records.errors import BadInputError
 from angioflow.segmenter.head_region import coarse_ct
+from angioflow.segmenter.request import UNRELIABLE
 
 _THICK_FACTOR = 2.0
 _SOFT_HU = (-20, 250)
@@ -37,11 +38,11 @@ def scan_warnings(scan: Volume, plan: NetworkPlan) -> list[str]:
     if plan.is_ct and not is_hounsfield(scan):
         warnings.append(
             "The values are not those of a head CT in Hounsfield units (HU), which the model "
-            "learned from. Do not rely on these labels; give the CT as the scanner wrote it."
+            f"learned from. {UNRELIABLE}; give the CT as the scanner wrote it."
         )
     elif plan.is_ct and enhanced_share(coarse_ct(scan)) < _MIN_ENHANCED_SHARE:
         warnings.append(
-            "The brain shows no contrast in its vessels, so do not rely on these labels. "
+            f"The brain shows no contrast in its vessels. {UNRELIABLE}. "
             "Is this the unenhanced scan?"
         )
     return warnings

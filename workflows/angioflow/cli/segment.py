@@ -1,5 +1,6 @@
 """`angioflow segment`."""
 
+from pathlib import Path
 from typing import Literal
 
 from angioflow.cli.options import (
@@ -25,6 +26,7 @@ def command(
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     model: str | None = None,
+    to: Path | None = None,
     recipe: Recipe | None = None,
     mirror: bool | None = None,
     overlap: float | None = None,
@@ -41,6 +43,8 @@ def command(
         NIfTI or DICOM scans, or folders of them.
     model
         A model of the workspace (by default the promoted one), or an nnU-Net v2 results folder.
+    to
+        A new folder for copies of the labels, named after their scans for `evaluate`.
     recipe
         paper runs as the authors do: the head alone, at 0.468 mm, mirrored, overlap 0.5.
     mirror
@@ -60,5 +64,5 @@ def command(
             print_note(f"warning: {result.source}: {warning}")
         printer(as_json)(result)
 
-    _, failures = segment(images, workspace, chosen, model=model, on_result=show)
+    _, failures = segment(images, workspace, chosen, model=model, to=to, on_result=show)
     return exit_code(failures)

@@ -29,6 +29,7 @@ from angioflow.store.studies import study_state
 from angioflow.store.workspace import Workspace
 
 DEFAULT_FOLDER = "angioflow-export"
+_FAILED = "Its labels failed the quality check. Correct them with `review` first."
 _UNSURE = LabelSet(name="unsure", structures=[Structure(value=1, name="unsure")])
 
 
@@ -48,7 +49,8 @@ class _Labels:
     image: Artifact
     """The frame that they lie on."""
     description: str
-    failed: bool = False
+    fault: str | None = None
+    """Why they must not reach a viewer, which would show no warning."""
 
 
 def export(
@@ -103,7 +105,7 @@ def _labels(space: Workspace, study: str) -> _Labels | None:
             state.labels,
             state.annotation.ingest.frames[state.labels.frame].image,
             ", ".join(filter(None, [kind, standing])),
-            failed=unchecked and verdict == "fail",
+            fault=_FAILED if unchecked and verdict == "fail" else None,
         )
     subject = layout.study_subject(study)
     scan = space.read(layout.latest_key(subject, SEGMENTER.name), SegmentedScan)
@@ -112,7 +114,9 @@ def _labels(space: Workspace, study: str) -> _Labels | None:
         return None
     label_set = model_named(space, scan.model).label_set
     version = LabelVersion(kind="automatic", frame=0, label_set=label_set, labels=scan.labels)
-    return _Labels(version, ingested.frames[0].image, f"model {scan.model}")
+    return _Labels(
+        version, ingested.frames[0].image, f"model {scan.model}", scan.unreliable_because
+    )
 
 
 def _export(
@@ -125,10 +129,8 @@ def _export(
 ) -> Exported:
     if row is None:
         raise BadInputError("Your table does not know its source. Ingest the source again here.")
-    if labels.failed:
-        raise BadInputError(
-            "Its labels failed the quality check. Correct them with `review` first."
-        )
+    if labels.fault:
+        raise BadInputError(labels.fault)
     slices, version = _source_slices(space, row, labels.image), labels.version
 
     def content(file: Artifact, label_set: LabelSet, what: str) -> Content:
