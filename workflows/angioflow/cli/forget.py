@@ -1,6 +1,5 @@
 """`angioflow forget`."""
 
-import sys
 from dataclasses import asdict
 
 from angioflow.cli.options import (
@@ -9,7 +8,7 @@ from angioflow.cli.options import (
     Switch,
     WorkspaceOption,
 )
-from angioflow.cli.output import print_result
+from angioflow.cli.output import print_note, print_result
 from angioflow.local.forget import Forgotten, forget
 from angioflow.records.errors import BadInputError
 
@@ -49,12 +48,6 @@ def command(
     result = forget(patient, workspace, dry_run=dry_run, before_erasing=confirm)
     print_result(asdict(result), as_json=as_json)
     if result.models:
-        print(
-            "The models listed learned from this patient. Train again to replace them.",
-            file=sys.stderr,
-        )
+        print_note("The models listed learned from this patient. Train again to replace them.")
     if result.unchecked_evaluations:
-        print(
-            "The unchecked evaluations may show this patient. Delete those that do.",
-            file=sys.stderr,
-        )
+        print_note("The unchecked evaluations may show this patient. Delete those that do.")

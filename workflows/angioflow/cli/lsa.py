@@ -1,6 +1,5 @@
 """`angioflow lsa`."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +16,7 @@ from angioflow.cli.options import (
     Switch,
     WorkspaceOption,
 )
-from angioflow.cli.output import print_error, print_result
+from angioflow.cli.output import print_error, print_note, print_result
 from angioflow.cli.results import exit_code
 from angioflow.local import lsa
 from angioflow.local.executor import Failure
@@ -26,9 +25,7 @@ from angioflow.records.errors import BadInputError
 from angioflow.records.lsa import OOF
 from angioflow.stage.extras import require_extra
 
-command = App(
-    name="lsa", help="Label and measure the lenticulostriate arteries of black-blood MRI."
-)
+command = App(name="lsa")
 
 _SCANS = "NIfTI or MR DICOM: a scan, a folder of scans, or a CSV manifest."
 Images = Annotated[str, Parameter(help=_SCANS)]
@@ -103,7 +100,7 @@ def run(
             _show_fault(scan)
             return
         line = f"{scan.source}: study {scan.study}, {scan.method} labels, {scan.verdict}"
-        print(line, *scan.reasons, *scan.notes, sep="\n  ", file=sys.stderr, flush=True)
+        print_note(line, *scan.reasons, *scan.notes)
 
     compared, failures = lsa.run([images], labels, workspace, chosen, on_scan=show)
     print_result(asdict(compared), as_json=as_json)
@@ -186,7 +183,7 @@ def _show_fault(scan: lsa.Measured | lsa.Unlabelled | Failure) -> None:
     if isinstance(scan, Failure):
         print_error(scan.error)
     elif isinstance(scan, lsa.Unlabelled):
-        print(f"{scan.source}: it has no labels, and is left out.", file=sys.stderr, flush=True)
+        print_note(f"{scan.source}: it has no labels, and is left out.")
 
 
 def _print_measurements(

@@ -1,6 +1,5 @@
 """`angioflow models`."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,7 @@ from angioflow.cli.options import (
     SettingsOption,
     WorkspaceOption,
 )
-from angioflow.cli.output import print_result
+from angioflow.cli.output import print_note, print_result
 from angioflow.local import models
 from angioflow.pipelines.settings import load_settings
 from angioflow.stage.extras import require_extra
@@ -32,7 +31,7 @@ def list_(*, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption
     for model in listed:
         print_result(asdict(model), as_json=as_json)
     if not listed:
-        print("The workspace has no model yet.", file=sys.stderr)
+        print_note("The workspace has no model yet.")
 
 
 @command.command

@@ -12,6 +12,7 @@ from angioflow.ingest.request import FRAMES
 from angioflow.ingest.scan import MAX_FILES, Found, Wanted, modality_of
 from angioflow.local.identity import Identity, home
 from angioflow.records.errors import BadInputError
+from angioflow.records.names import require_utf8
 from angioflow.stage.progress import report_progress
 from angioflow.store.folder import FolderStore
 from angioflow.store.workspace import MARKER_KEY
@@ -65,7 +66,17 @@ class Search:
             found.refuse(BadInputError(cause, code="manifest"), folder)
             return True
 
+        if (path / MARKER_KEY).is_file():
+            cause = "It is a workspace, which is never searched. Keep scans and results apart."
+            raise BadInputError(cause, source=path, code="no_study")
         for files in _folders(path, is_cohort) if path.is_dir() else [[path]]:
+            try:
+                for file in files:
+                    if is_volume(file.name) or may_be_dicom(file.name):
+                        require_utf8(file)
+            except BadInputError as error:
+                found.refuse(error, path)
+                continue
             if volumes := [file for file in files if is_volume(file.name)]:
                 found.add(self._mr(volumes) if self.wanted == "mr" else self._volumes(volumes))
             others += [file for file in files if may_be_dicom(file.name)]
