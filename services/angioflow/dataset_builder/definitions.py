@@ -41,8 +41,9 @@ def dataset_request(
     studies: list[CasesRequest | StudyCases]
     if imported := workspace.read(import_key(settings.name), ImportedDataset):
         # A forgotten patient's files are gone.
-        kept = [study for study in imported.studies if workspace.holds(study.target)]
-        gone = [study for study in imported.studies if study not in kept]
+        held = {study.study for study in imported.studies if workspace.holds(study.target)}
+        kept = [study for study in imported.studies if study.study in held]
+        gone = [study for study in imported.studies if study.study not in held]
         exclusions = [Exclusion(study=s.study, reason="its files were removed") for s in gone]
         splits = place(workspace, {s.patient for s in kept}, imported.named_splits, settings)
         studies = [*kept]
@@ -81,8 +82,9 @@ def place(
 ) -> dict[str, str]:
     """One log serves all datasets, so that a test patient of one is trained on in none."""
     log = EventLog(workspace, layout.COHORT, "splits", Placement)
-    earlier = {p: split for event in log.history() for p, split in event.decision.splits.items()}
+    history = log.history()
+    earlier = {p: split for event in history for p, split in event.decision.splits.items()}
     splits = assign_splits(patients, named_by_patient(named), earlier, settings)
     if changed := {p: split for p, split in splits.items() if earlier.get(p) != split}:
-        log.append(Placement(splits=changed), author="dataset builder")
+        log.append(Placement(splits=changed), author="dataset builder", after=len(history))
     return splits

@@ -1,8 +1,6 @@
 """Write an nnU-Net raw dataset."""
 
 import json
-import os
-import shutil
 
 import numpy as np
 
@@ -47,6 +45,7 @@ def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
         if isinstance(study, CasesRequest):
             subject = layout.study_subject(study.study)
             study = run_stage(attempt.workspace, CASES, subject, study).record
+            attempt.workspace.store.release()
         report_progress("dataset", done + 1, len(request.studies))
         part = "Ts" if request.splits[study.patient] == TEST else "Tr"
         for frame, image in study.images.items():
@@ -70,7 +69,7 @@ def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
             "train": [case.name for case in training if case.patient not in patients],
             "val": [case.name for case in training if case.patient in patients],
         }
-        for patients in folds
+        for patients in map(set, folds)
     ]
     rows = [
         {"case": case.name, "patient": case.patient, "split": request.splits[case.patient]}
@@ -180,12 +179,7 @@ def _keep_json(attempt: Attempt, name: str, content: object) -> Artifact:
 
 
 def _link(attempt: Attempt, artifact: Artifact, name: str) -> Artifact:
-    """A second name for a file, which takes no more space where the disk allows that."""
-    source, target = attempt.fetch(artifact), attempt.path(f"{FOLDER}/{name}")
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+    """A second name for a file, which on most disks takes no more space."""
     key = f"{attempt.prefix}/{FOLDER}/{name}"
-    attempt.workspace.store.upload(key)
+    attempt.workspace.store.copy(artifact.key, key)
     return artifact.model_copy(update={"key": key})

@@ -2,7 +2,7 @@
 
 from angioflow.promotion.request import PromotionRequest
 from angioflow.promotion.rule import gating_scores, judge
-from angioflow.records.errors import PassingFaultError
+from angioflow.records.errors import CONFLICT, PassingFaultError
 from angioflow.records.models import Judgement, Promotion
 from angioflow.reporting.model_card import publish_card
 from angioflow.stage.runner import Attempt
@@ -17,14 +17,14 @@ def run(request: PromotionRequest, attempt: Attempt) -> Judgement:
     log, promoted = models.promotion_log(workspace, task), models.promoted_name(workspace, task)
     if settings.against is None and promoted not in (name, rival):
         cause = "The promoted model changed while this one was being scored. Run again."
-        raise PassingFaultError(cause, code="promotion")
+        raise PassingFaultError(cause, code=CONFLICT)
+    promoting = False
     if better and settings.against is None and promoted != name:
         withdrawal = Promotion(action="rollback", model=name)
         if settings.candidate is None and any(e.decision == withdrawal for e in log.history()):
             reasons.append("It was once rolled back, so only `models promote` promotes it again.")
         else:
-            log.append(Promotion(action="promote", model=name), author="promotion rule")
-            promoted = name
+            promoting, promoted = True, name
     judgement = Judgement(
         model=name,
         against=rival,
@@ -43,5 +43,9 @@ def run(request: PromotionRequest, attempt: Attempt) -> Judgement:
     known = models.latest_judgement(workspace, name)
     if rival or known is None or known.snapshot != judgement.snapshot:
         workspace.write(models.judgement_key(name), judgement)
-        publish_card(workspace, request.candidate)
+    publish_card(workspace, request.candidate)
+    # Last, since after it a rerun would score the model alone.
+    if promoting:
+        promotion = Promotion(action="promote", model=name)
+        log.append(promotion, author="promotion rule", after=request.decisions)
     return judgement

@@ -93,6 +93,7 @@ def segment_held_out(request: HeldOutRequest, attempt: Attempt) -> HeldOutPredic
             )
             done = run_stage(attempt.workspace, PREDICTION, layout.study_subject(case.study), one)
             labels[model.name][case.name] = done.record.labels
+            attempt.workspace.store.release()
     return HeldOutPredictions(cases=request.cases, labels=labels)
 
 
@@ -182,8 +183,9 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
         if not _same(known, model) and not (exported and _same(known, exported)):
             cause = f"The workspace already has another model called {name}. Give a new --name."
             raise BadInputError(cause, source=request.folder, code="model")
-        return known
-    workspace.write(models.model_key(name), model)
+        model = known
+    else:
+        workspace.write(models.model_key(name), model)
     publish_card(workspace, model)
     return model
 

@@ -72,7 +72,10 @@ class Checkpoints:
         return Progress(), None
 
     def note_best(self, weights: Weights) -> None:
-        self._new_best = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+        # nnU-Net lists each tensor under several names; one copy of it is stored once.
+        unique = {tensor.data_ptr(): tensor for tensor in weights.values()}
+        copies = {address: tensor.to("cpu", copy=True) for address, tensor in unique.items()}
+        self._new_best = {name: copies[tensor.data_ptr()] for name, tensor in weights.items()}
 
     def save(self, progress: Progress, state: dict[str, Any]) -> None:
         name = f"{self._prefix}/{progress.step:09}-{secrets.token_hex(4)}"

@@ -1,6 +1,7 @@
 """The one training loop. Unlike nnU-Net's, it can stop after any step and fit a time budget."""
 
 import math
+import random
 import signal
 import threading
 import time
@@ -37,6 +38,7 @@ def run_loop(
     progress: Progress,
     budget: Budget,
     *,
+    seed: int,
     checkpoint_s: float,
     on_best: Callable[[], None],
     save: Callable[[], None],
@@ -48,9 +50,10 @@ def run_loop(
         try:
             while (spent := budget.spent(progress)) < 1 and not stop.is_set():
                 trainer.set_progress(spent)
+                reseed(seed, progress.step)
                 _step(trainer, progress)
                 epoch_ended = progress.step % trainer.num_iterations_per_epoch == 0
-                if epoch_ended and _end_epoch(trainer, progress, stop):
+                if epoch_ended and _end_epoch(trainer, progress, seed, stop):
                     on_best()
                 step_s, tick_s = time.monotonic() - tick_s, time.monotonic()
                 progress.seconds += step_s
@@ -59,7 +62,7 @@ def run_loop(
                     save()
                     saved_s = tick_s = time.monotonic()
                     saved_step = progress.step
-            if spent >= 1 and progress.losses and _end_epoch(trainer, progress, stop):
+            if spent >= 1 and progress.losses and _end_epoch(trainer, progress, seed, stop):
                 on_best()
             cause = "Training was stopped" if stop.is_set() else None
         except _LostWorkerError:
@@ -72,6 +75,14 @@ def run_loop(
             f"{cause} at step {progress.step:,}, and saved. The same command resumes it.",
             code="stopped",
         )
+
+
+def reseed(*numbers: int) -> None:
+    """Before each step, so that a resumed training draws the patches of an unbroken one."""
+    value = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    random.seed(value)
+    np.random.seed(value)
+    torch.manual_seed(value)
 
 
 class _LostWorkerError(Exception):
@@ -97,8 +108,9 @@ def _step(trainer: Trainer, progress: Progress) -> None:
         raise BadInputError(cause, code="diverged")
 
 
-def _end_epoch(trainer: Trainer, progress: Progress, stop: threading.Event) -> bool:
+def _end_epoch(trainer: Trainer, progress: Progress, seed: int, stop: threading.Event) -> bool:
     """Validate, and tell whether the network is the best so far."""
+    reseed(seed, progress.step, 1)
     trainer.network.eval()
     # An epoch that the budget cut short gets its share of the validation.
     share = min(1, len(progress.losses) / trainer.num_iterations_per_epoch)

@@ -3,8 +3,7 @@
 import json
 import logging
 import math
-import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 
@@ -56,7 +55,7 @@ def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
     orientation = request.base.orientation if request.base else planning.ORIENTATION
     plan = NetworkPlan(_plans(request, attempt, description), description)
     cases = {}
-    for done, case in enumerate(request.cases):
+    for done, case in enumerate(_in_turn(request, attempt)):
         report_progress("preprocessing", done, len(request.cases))
         labels, *channels = (
             as_trained(read_volume(attempt.fetch(file)), orientation, plan)
@@ -80,20 +79,30 @@ def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
     return Preprocessed(plans=plans, description=described, orientation=orientation, cases=cases)
 
 
+def _in_turn(request: PreprocessingRequest, attempt: Attempt) -> Iterator[TrainingCase]:
+    """Scratch space holds one case at a time."""
+    for case in request.cases:
+        yield case
+        attempt.workspace.store.release()
+
+
 def _plans(request: PreprocessingRequest, attempt: Attempt, description: Json) -> Json:
     if request.base:
         base = read_plan(attempt.workspace, request.base)
         own = {"dataset_name": DATASET, "label_manager": "LabelManager"}
         return base.plans | own | {"configurations": {CONFIGURATION: base.configuration}}
     if request.preset != "paper":
-        spacings = [read_grid(attempt.fetch(case.image)).spacing_zyx_mm for case in request.cases]
+        spacings = [
+            read_grid(attempt.fetch(case.image)).spacing_zyx_mm
+            for case in _in_turn(request, attempt)
+        ]
         if request.preset == "compact":
             return planning.compact_plans(description, spacings)
         return lsa_plan("connected", description, np.median(spacings, axis=0).tolist()).plans
     report_progress("planning")
     cases = (
         (read_volume(attempt.fetch(case.image)), read_volume(attempt.fetch(case.labels)))
-        for case in request.cases
+        for case in _in_turn(request, attempt)
     )
     fingerprint = planning.dataset_fingerprint(cases, description["labels"]["ignore"])
     return planning.paper_plans(description | {"numTraining": len(request.cases)}, fingerprint)
@@ -110,7 +119,7 @@ def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
 
 def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -> TrainedModel:
     # These take seconds to import, which preprocessing has no need to spend.
-    from angioflow.trainer.loop import Budget, describe, run_loop
+    from angioflow.trainer.loop import Budget, describe, reseed, run_loop
     from angioflow.trainer.lsa_presets import LSA_TRAINERS
     from angioflow.trainer.presets import TRAINERS
 
@@ -123,7 +132,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         plan = lsa_plan(request.preset, plan.description, plan.spacing_mm)
     checkpoints = Checkpoints(workspace, prefix)
     progress, state = checkpoints.resume()
-    _seed(settings.seed, progress.step)
+    reseed(settings.seed, progress.step)
     with nnunet_scratch():
         trainer = (TRAINERS | LSA_TRAINERS)[request.preset].of(plan, device)
         if has_sides(request.label_set):
@@ -156,6 +165,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
                 trainer,
                 progress,
                 budget,
+                seed=settings.seed,
                 checkpoint_s=60 * request.compute.checkpoint_minutes,
                 on_best=lambda: checkpoints.note_best(trainer.weights()),
                 save=save,
@@ -169,7 +179,8 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
     for file, weights in ((final, trainer.weights()), (best, checkpoints.best_weights())):
         if weights:
             files[file] = keep_weights(results, file, weights, plan, trainer.mirror_axes)
-    cases = [case for case in request.dataset.training if case.name not in request.validation]
+    validation = set(request.validation)
+    cases = [case for case in request.dataset.training if case.name not in validation]
     base = request.base
     model = TrainedModel(
         name=name,
@@ -188,19 +199,9 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         task=request.dataset.task,
     )
     # A second run of the same training may have finished first, and a model never changes.
-    if first := models.find_model(workspace, name):
+    if (first := workspace.create(models.model_key(name), model)) != model:
         workspace.store.delete(results.prefix)
-        return first
-    workspace.write(models.model_key(name), model)
-    return model
-
-
-def _seed(seed: int, step: int) -> None:
-    """A resumed run draws new patches, not those that it began with."""
-    value = int(np.random.SeedSequence([seed, step]).generate_state(1)[0])
-    random.seed(value)
-    np.random.seed(value)
-    torch.manual_seed(value)
+    return first
 
 
 def _sources(request: TrainingRequest, attempt: Attempt, plan: NetworkPlan) -> list[PatchSource]:
@@ -209,9 +210,9 @@ def _sources(request: TrainingRequest, attempt: Attempt, plan: NetworkPlan) -> l
         name: [attempt.fetch(file) for file in (case.image, case.target, case.centres)]
         for name, case in request.data.cases.items()
     }
-    training = {name: paths for name, paths in files.items() if name not in request.validation}
-    validation = {name: files[name] for name in request.validation} or training
-    return [PatchSource(part, plan) for part in (training, validation)]
+    validation = {name: files[name] for name in request.validation}
+    training = {name: paths for name, paths in files.items() if name not in validation}
+    return [PatchSource(part, plan) for part in (training, validation or training)]
 
 
 def _training(

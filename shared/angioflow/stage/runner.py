@@ -65,7 +65,8 @@ def _by_content(value: Any) -> Any:
     if isinstance(value, dict):
         if value.keys() == Artifact.model_fields.keys():
             return value["sha256"]
-        return {name: _by_content(item) for name, item in value.items()}
+        # When a model was made has no bearing on what it gives.
+        return {name: _by_content(item) for name, item in value.items() if name != "created"}
     return [_by_content(item) for item in value] if isinstance(value, list) else value
 
 

@@ -137,7 +137,11 @@ def export_model(name: str, folder: Path | str, workspace: Path | str) -> Path:
 
 
 def judged(run: Run) -> Judged:
+    from angioflow.reporting.model_card import publish_card
+
     space, judgement = run.workspace, run.record(PROMOTION)
+    # No digest guards the card, which is only a view of the records.
+    publish_card(space, models.model_named(space, judgement.model))
     return Judged(
         model=judgement.model,
         against=judgement.against,
