@@ -13,12 +13,15 @@ from scipy.spatial.distance import cdist
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import bounding_box, transform_points
-from angioflow.local import corrections, handouts, review
+from angioflow.local import corrections, handouts, lsa, review
 from angioflow.local.dataset import build_dataset
+from angioflow.local.export import export
+from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError, PassingFaultError
 from angioflow.review.stage import StudyFiles
 from angioflow.store import layout
+from angioflow.store.studies import annotated_studies
 from angioflow.store.workspace import Workspace
 from angioflow.vessels.swc import read_swc
 from tests.phantoms import dice, simulate, stored_as, write_study
@@ -328,3 +331,19 @@ def test_supplied_truth_on_another_frame_is_corrected_in_its_own_pose(
 
     assert share_gone(transform_points(moved, branch.points_mm)) > 0.8
     assert share_gone(branch.points_mm) < 0.5
+
+
+def test_a_black_blood_study_is_listed_beside_them_and_kept_apart(workspace, tmp_path):
+    subject = simulate_subject(BlackBloodSettings(spacing_mm=(0.8, 0.8, 0.8)), 0)
+    write_nifti(tmp_path / "mr.nii.gz", subject.scan)
+    (scan,) = lsa.segment([tmp_path / "mr.nii.gz"], workspace, model="oof").scans
+    review.accept([scan.study, "Jane Doe"], workspace)
+    kinds = {each.study: each.study_kind for each in review.list_studies(workspace)}
+    assert kinds.pop(scan.study) == "black-blood"
+    assert {s.study: s.kind for s in annotated_studies(Workspace.open(workspace))} == kinds
+    with pytest.raises(BadInputError, match="--kind black-blood"):
+        handouts.export_truth([], workspace, tmp_path / "truth")
+    done = handouts.export_truth([], workspace, tmp_path / "truth", kind="black-blood")
+    assert done.studies == [scan.study]
+    _, (failure,) = export([scan.study], workspace, tmp_path / "seg")
+    assert "It is not DICOM" in failure.error.cause

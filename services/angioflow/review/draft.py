@@ -46,10 +46,15 @@ class Draft:
     label_set: LabelSet
 
     @property
+    def binary(self) -> bool:
+        """With one structure, every colour stands for it, and none for unsure."""
+        return len(self.label_set.structures) == 1
+
+    @property
     def names(self) -> dict[int, str]:
         """What each value of `painted` stands for."""
         names = {structure.value: structure.name for structure in self.label_set.structures}
-        return names | {ignore_value(self.label_set): UNSURE}
+        return names if self.binary else names | {ignore_value(self.label_set): UNSURE}
 
     def painted(self) -> Volume:
         """One volume for a viewer, where unsure is a label above all others."""
@@ -74,7 +79,7 @@ class Draft:
 
     def in_label_set(self, label_set: LabelSet | None) -> "Draft":
         """A structure keeps its name where it can, and else becomes a plain artery or vein."""
-        if label_set is None:
+        if label_set is None or label_set == self.label_set:
             return self
         target = with_unnamed(label_set)
         by_name = {spelling(structure.name): structure.value for structure in target.structures}

@@ -27,14 +27,17 @@ def write_phase(path: Path, scan: Volume) -> Mask:
     return lacking
 
 
-def write_cases(folder: Path, draft: Draft, scans: Iterable[tuple[str, Volume]]) -> None:
+def write_case(folder: Path, draft: Draft, case: str, scan: Volume) -> None:
+    write_nifti(_file(folder, IMAGES, case), scan)
+    write_nifti(_file(folder, LABELS, case), draft.painted())
+
+
+def write_phases(folder: Path, draft: Draft, scans: Iterable[tuple[str, Volume]]) -> None:
     """Each scan with a copy of the truth. What any of them lacks is ignored in all."""
-    for name in (IMAGES, LABELS):
-        (folder / name).mkdir(exist_ok=True)
     ignored, truths = draft.unsure.copy(), []
     for case, scan in scans:
-        np.logical_or(ignored, write_phase(folder / IMAGES / f"{case}.nii.gz", scan), out=ignored)
-        truths.append(folder / LABELS / f"{case}.nii.gz")
+        np.logical_or(ignored, write_phase(_file(folder, IMAGES, case), scan), out=ignored)
+        truths.append(_file(folder, LABELS, case))
     write_nifti(truths[0], replace(draft, unsure=ignored).painted())
     for truth in truths[1:]:
         shutil.copyfile(truths[0], truth)
@@ -43,3 +46,8 @@ def write_cases(folder: Path, draft: Draft, scans: Iterable[tuple[str, Volume]])
 def write_index(folder: Path, label_set: LabelSet, cases: list[Mapping[str, object]]) -> None:
     (folder / DESCRIPTION).write_text(json.dumps({"labels": label_names(label_set)}, indent=1))
     write_table(folder / MANIFEST, list(cases[0]), cases)
+
+
+def _file(folder: Path, kind: str, case: str) -> Path:
+    (folder / kind).mkdir(exist_ok=True)
+    return folder / kind / f"{case}.nii.gz"

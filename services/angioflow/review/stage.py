@@ -12,17 +12,20 @@ from angioflow.imaging.ct import NO_DATA, read_ct
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import read_grid, write_nifti
 from angioflow.imaging.resample import resample
+from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.records.base import Artifact
 from angioflow.records.labels import LabelVersion
+from angioflow.records.lsa import OOF, LsaResult
 from angioflow.records.review import Correction
-from angioflow.reporting.page import banner, write_page
+from angioflow.reporting.page import Section, banner, write_page
 from angioflow.reporting.scan_report import label_sections
+from angioflow.review.black_blood import BlackBlood
 from angioflow.review.branches import BranchMap
 from angioflow.review.draft import Draft, value_type
 from angioflow.stage.runner import Attempt
 from angioflow.stage.threads import in_threads
-from angioflow.store.studies import StudyState
+from angioflow.store.studies import AnyState, first_reviewed, human_labels
 from angioflow.store.workspace import Workspace
 from angioflow.vessels.swc import read_swc
 
@@ -30,7 +33,8 @@ from angioflow.vessels.swc import read_swc
 class StudyFiles:
     """Everything here lies on the grid of the frame that the study's current labels are on."""
 
-    def __init__(self, workspace: Workspace, state: StudyState) -> None:
+    def __init__(self, workspace: Workspace, state: AnyState) -> None:
+        self._workspace, self._accepted = workspace, state.accepted
         self._fetch, self.study = workspace.fetch, state.study
         self._annotation, self._version = state.annotation, state.labels
         self._grid = read_grid(
@@ -58,6 +62,28 @@ class StudyFiles:
             np.linalg.inv(self._to_frame(tracing.labels.frame)),
         )
 
+    @cached_property
+    def black_blood(self) -> BlackBlood | None:
+        """None for a dynamic study."""
+        result = self._annotation
+        if not isinstance(result, LsaResult):
+            return None
+        first, start = first_reviewed(self._workspace, self.study) or result, None
+        _, accepted = human_labels(self._workspace, self.study)
+        if isinstance(first, LsaResult) and first.method == OOF and not accepted:
+            start = VoxelSet.of(self.draft(first.tracing.labels).values != 0, self._grid)
+        return BlackBlood(
+            grid=self._grid,
+            raw=read_volume(self._fetch(result.crop.raw)),
+            region_to_lps=np.array(result.crop.region_to_lps),
+            start=start,
+            checked=self._accepted or self._version.kind != "automatic",
+        )
+
+    def scan(self) -> Volume:
+        """The frame that the labels lie on, as it is stored."""
+        return read_volume(self._fetch(self._annotation.ingest.frames[self._version.frame].image))
+
     def registered(self, frames: Sequence[int]) -> Iterator[Volume]:
         """In HU, with NO_DATA where a frame has none."""
 
@@ -69,18 +95,16 @@ class StudyFiles:
 
     def keep(self, draft: Draft, change: str, attempt: Attempt) -> Correction:
         """Store the draft and its page. They count for nothing until an event names them."""
-        labels, unsure = Volume(draft.values, self._grid), Volume(draft.unsure, self._grid)
+        labels = Volume(draft.values, self._grid)
+        unsure = None if draft.binary else Volume(draft.unsure, self._grid)
         write_nifti(attempt.path("labels.nii.gz"), labels)
-        write_nifti(attempt.path("unsure.nii.gz"), unsure)
-        image = read_volume(self._fetch(self._annotation.ingest.frames[self._version.frame].image))
-        branches = self.branches.labelled(draft)
-        sections = label_sections(
-            image, labels, draft.label_set, branches, unsure=unsure, study=self.study
-        )
+        if unsure:
+            write_nifti(attempt.path("unsure.nii.gz"), unsure)
+        sections, note = self._sections(draft, labels, unsure)
         notes = [
-            f"Before any correction: {finding.message}" for finding in self._annotation.findings
+            *(f"Before correction: {each.message}" for each in self._annotation.findings),
+            note,
         ]
-        notes.append("Branch numbers and lengths are those of the automatic tracing.")
         top = banner(f"Corrected: {change}.", notes)
         write_page(attempt.path("report.html"), f"Study {self.study}", sections, top=top)
         version = LabelVersion(
@@ -88,12 +112,37 @@ class StudyFiles:
             frame=self._version.frame,
             label_set=draft.label_set,
             labels=attempt.keep("labels.nii.gz"),
-            unsure=attempt.keep("unsure.nii.gz"),
+            unsure=attempt.keep("unsure.nii.gz") if unsure else None,
         )
         report = attempt.keep("report.html")
         return Correction(labels=version, change=change, report=report, made_on=self._annotation)
 
+    def _sections(
+        self, draft: Draft, labels: Volume, unsure: Volume | None
+    ) -> tuple[list[Section], str]:
+        """Of the corrected labels' page, and what its reader must know."""
+        result = self._annotation
+        crop = result.crop if isinstance(result, LsaResult) else None
+        sections = label_sections(
+            read_volume(self._fetch(crop.denoised)) if crop else self.scan(),
+            labels,
+            draft.label_set,
+            self.branches.labelled(draft),
+            unsure=unsure,
+            study=self.study,
+            dark_vessels=crop is not None,
+        )
+        if crop is None:
+            return sections, "Branch numbers and lengths are those of the automatic tracing."
+        # So much may have been painted anew that the traced lengths would mislead.
+        return [section for section in sections if section.heading != "Measurements"], (
+            "Branch numbers are those of the labels that were last measured. "
+            "`angioflow lsa measure` measures these, and numbers them anew."
+        )
+
     def _to_frame(self, frame: int) -> Floats:
+        if isinstance(self._annotation, LsaResult):
+            return np.eye(4)
         poses = self._annotation.registration.poses
         to_reference = np.linalg.inv(poses[self._version.frame].matrix_lps)
         return np.asarray(poses[frame].matrix_lps @ to_reference)

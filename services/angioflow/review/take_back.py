@@ -12,6 +12,7 @@ from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.volume import Array, Mask, Volume, bounding_box
 from angioflow.records.dataset import ignore_value
 from angioflow.records.errors import BadInputError
+from angioflow.review.black_blood import BlackBlood
 from angioflow.review.draft import Draft, spelling, value_type
 from angioflow.review.viewers import EditedFile, Layer
 
@@ -20,6 +21,7 @@ Outside = Literal["keep", "erase"]
 # Another patient's vessels, or this patient's mirrored, share far less than this.
 _MIN_OVERLAP = 0.5
 _NEARLY_ALL = 0.9
+_EMPTY = "It has no label inside this study's volume."
 
 
 def take_back(
@@ -29,6 +31,7 @@ def take_back(
     outside: Outside | None = None,
     all_sure: bool = False,
     force: bool = False,
+    black_blood: BlackBlood | None = None,
 ) -> Draft:
     """`outside` settles what a cropped file leaves out; `force` takes an implausible file.
 
@@ -45,10 +48,14 @@ def take_back(
         after = _merged([resample_labels(layer, draft.grid).voxels for layer in layers], before)
         covered = resample_labels(Volume(np.ones(grid.shape, bool), grid), draft.grid).voxels
         left_out = (before != 0) & ~covered
-        if not force:
+        if black_blood and not force:
+            _require_dark_vessels(before, after, black_blood)
+        elif not force:
             _require_same_vessels(before * covered, after, draft, named=bool(file.layers[0].names))
-        if left_out.any() and (outside or _why_cropped(file, after, covered, left_out)) == "keep":
-            after[left_out] = before[left_out]
+        if left_out.any():
+            outside = outside or _why_cropped(file, after, covered, left_out, black_blood)
+            if outside == "keep":
+                after[left_out] = before[left_out]
     except BadInputError as error:
         error.source = file.path
         raise
@@ -72,6 +79,9 @@ def require_not_outdated(earlier: Draft, current: Draft, taken: Draft, source: P
 
 def _as_values(layer: Layer, draft: Draft) -> Array:
     """Names decide where there are any, since Slicer numbers segments as it likes."""
+    if draft.binary:
+        value = draft.label_set.structures[0].value
+        return np.multiply(layer.volume.voxels != 0, value, dtype=value_type(draft.label_set))
     voxels, by_name = layer.volume.voxels, {spelling(n): v for v, n in draft.names.items()}
     flat = np.flatnonzero(voxels != 0)
     found, which = np.unique(voxels.flat[flat], return_inverse=True)
@@ -121,7 +131,7 @@ def _require_same_vessels(before: Array, after: Array, draft: Draft, *, named: b
         f"{a} is now {draft.names[b]}" for a, b in moved.items() if b and draft.names[b] != a
     ]
     if not new.any():
-        cause = "It has no label inside this study's volume."
+        cause = _EMPTY
     elif overlap < _MIN_OVERLAP and was.any():
         cause = (
             f"Only {overlap:.0%} of its labels lie on this study's. "
@@ -133,10 +143,27 @@ def _require_same_vessels(before: Array, after: Array, draft: Draft, *, named: b
         cause = f"Nearly every {lost[0]} is gone from it, and a model would learn that."
     else:
         return
-    raise BadInputError(f"{cause} If it is right as it is, add --force.", code="labels")
+    raise _implausible(cause)
 
 
-def _why_cropped(file: EditedFile, after: Array, covered: Mask, left_out: Mask) -> Outside:
+def _require_dark_vessels(before: Array, after: Array, black_blood: BlackBlood) -> None:
+    if not (count := np.count_nonzero(after)):
+        raise _implausible(_EMPTY)
+    mostly_kept = np.count_nonzero(before & after) >= _MIN_OVERLAP * count
+    if not mostly_kept and not black_blood.lies_on_vessels(after):
+        raise _implausible(
+            "Its labels lie neither on this study's nor on dark vessels in its scan. "
+            "It may be another study's, mirrored, or saved without its geometry."
+        )
+
+
+def _implausible(cause: str) -> BadInputError:
+    return BadInputError(f"{cause} If it is right as it is, add --force.", code="labels")
+
+
+def _why_cropped(
+    file: EditedFile, after: Array, covered: Mask, left_out: Mask, black_blood: BlackBlood | None
+) -> Outside:
     """Slicer crops a file to what is labelled, so that what lies outside was erased.
 
     A person may also have cropped the volume to work on a part of it. That crop leaves empty
@@ -144,6 +171,8 @@ def _why_cropped(file: EditedFile, after: Array, covered: Mask, left_out: Mask) 
     """
     if file.edited_shape and sorted(file.edited_shape) == sorted(after.shape):
         return "erase"
+    if black_blood and (fate := black_blood.fate_of(left_out, after)):
+        return fate
     held, labelled = bounding_box(covered), bounding_box(after)
     tight = all(
         a.start + 1 >= b.start and a.stop - 1 <= b.stop for a, b in zip(held, labelled, strict=True)

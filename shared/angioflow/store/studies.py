@@ -1,7 +1,7 @@
 """A study's current state, derived from its records and decisions."""
 
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar, cast
+from typing import Generic, Literal, TypeVar, cast
 
 from angioflow.records.base import Artifact
 from angioflow.records.labels import LabelVersion
@@ -15,6 +15,7 @@ from angioflow.store.workspace import Workspace
 ResultT = TypeVar("ResultT", bound=Reviewable)
 ResultT_co = TypeVar("ResultT_co", bound=Reviewable, covariant=True)
 ActionT = TypeVar("ActionT", Correction, Acceptance)
+StudyKind = Literal["dynamic", "black-blood"]
 
 _RESULT_STAGES = {Annotation: "quality", LsaResult: RESULT_STAGE}
 
@@ -35,6 +36,10 @@ class StudyState(Generic[ResultT_co]):
     @property
     def study(self) -> str:
         return self.annotation.ingest.study
+
+    @property
+    def kind(self) -> StudyKind:
+        return "black-blood" if isinstance(self.annotation, LsaResult) else "dynamic"
 
 
 AnyState = StudyState[Reviewable]
@@ -72,6 +77,13 @@ def black_blood_studies(workspace: Workspace) -> list[StudyState[LsaResult]]:
     return _states(workspace, LsaResult)
 
 
+def reviewable_studies(workspace: Workspace) -> list[AnyState]:
+    """Of both kinds."""
+    studies = workspace.store.children(layout.STUDIES)
+    states = workspace.store.each(lambda study: study_state(workspace, study), studies)
+    return [state for state in states if state]
+
+
 def human_labels(
     workspace: Workspace, study: str
 ) -> tuple[LabelVersion | None, LabelVersion | None]:
@@ -82,6 +94,12 @@ def human_labels(
         corrections[-1].labels if corrections else None,
         acceptances[-1].labels if acceptances else None,
     )
+
+
+def first_reviewed(workspace: Workspace, study: str) -> Reviewable | None:
+    """The result that the study's first correction was made on, if it has one."""
+    done = _actions(standing(review_log(workspace, study).history()), Correction)
+    return done[0].made_on if done else None
 
 
 def before_last_correction(workspace: Workspace, study: str) -> LabelVersion | None:

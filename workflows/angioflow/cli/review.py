@@ -16,6 +16,7 @@ from angioflow.cli.options import (
 from angioflow.cli.output import print_result
 from angioflow.local import review
 from angioflow.stage.extras import require_extra
+from angioflow.store.studies import StudyKind
 
 _STUDY_HELP = "A study's id, the start of it, or the path or name of its source."
 Study = Annotated[str, Parameter(help=_STUDY_HELP)]
@@ -101,7 +102,8 @@ def import_(
     outside
         What becomes of labels outside a cropped file, where the file does not tell.
     all_sure
-        The file has no unsure voxel left because you decided every one.
+        The file has no unsure voxel left because you decided every one. Of a black-blood study:
+        you checked the side that you left as the filter made it.
     force
         Take a file that looks like another study's, renumbered, or half empty.
     """
@@ -190,17 +192,19 @@ def truth(
     /,
     *,
     to: Annotated[Path, Parameter(help="A new folder.")],
+    kind: Annotated[StudyKind | None, Parameter(help="Where the workspace holds both.")] = None,
     labels: Labels = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
-    """Write reviewed labels with every registered phase, for `evaluate`; by default all."""
+    """Write reviewed labels with their scans or phases, for `evaluate`; by default all."""
     require_extra("reporting")
     from angioflow.local.handouts import export_truth
 
-    done = export_truth(studies, workspace, to, labels=labels)
+    done = export_truth(studies, workspace, to, labels=labels, kind=kind)
     score = ["angioflow", "evaluate", "PREDICTIONS", done.truth, "--labels", done.labels]
-    score += ["--images", done.images, "--manifest", done.manifest]
+    score += ["--images", done.images] if done.study_kind == "dynamic" else []
+    score += ["--manifest", done.manifest]
     print_result(asdict(done) | {"then": shlex.join(map(str, score))}, as_json=as_json)
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from angioflow.local.review import Desk, Location, Reviewed
 from angioflow.records.errors import BadInputError, PassingFaultError
-from angioflow.records.label_sets import find_label_set
 from angioflow.review import viewers
 from angioflow.review.draft import Draft
 from angioflow.review.stage import StudyFiles
@@ -32,12 +31,21 @@ def import_edited(
     desk = Desk(workspace, author)
 
     def edit(files: StudyFiles, draft: Draft) -> tuple[Draft, str]:
-        edited = viewers.read_edited(Path(file))
-        taken = take_back(draft, edited, outside=outside, all_sure=all_sure, force=force)
+        edited, dark = viewers.read_edited(Path(file)), files.black_blood
+        taken = take_back(
+            draft, edited, outside=outside, all_sure=all_sure, force=force, black_blood=dark
+        )
         if not force and (version := before_last_correction(desk.workspace, files.study)):
             earlier = files.draft(version).in_label_set(draft.label_set)
+            if dark:
+                # To take up a side that was left for later reverses nothing.
+                earlier = dark.without(dark.bare_sides(draft.values), earlier)
             require_not_outdated(earlier, draft, taken, edited.path)
-        return taken, "imported an edited file"
+        change = "imported an edited file"
+        if dark and not (all_sure or outside == "keep") and (side := dark.untouched_side(taken)):
+            taken = dark.without({side}, taken)
+            change += f"; its {side} side was still the filter's, so that stays unlabelled"
+        return taken, change
 
     return _correct(desk, study, labels, edit)
 
@@ -72,6 +80,9 @@ def relabel(
     """Give the branches and, unless `only`, all beyond them to a structure of the label set."""
 
     def edit(files: StudyFiles, draft: Draft) -> tuple[Draft, str]:
+        if draft.binary:
+            cause = "A black-blood study has one label, lsa. Use `drop` for what is no LSA."
+            raise BadInputError(cause, source=study)
         chosen, target = files.branches.chosen(branches, only=only), draft.structure(structure)
         change = f"relabelled {_counted(branches, chosen)} as {target.name}"
         return files.branches.set_to(draft, chosen, target.value), change
@@ -86,9 +97,10 @@ def _correct(
     edit: Callable[[StudyFiles, Draft], tuple[Draft, str]],
 ) -> Reviewed:
     state, workspace = desk.find(study), desk.workspace
+    label_set = desk.label_set(state, labels)
     report_progress("review")
     files = StudyFiles(workspace, as_reported(state))
-    before = files.draft().in_label_set(find_label_set(str(labels)) if labels else None)
+    before = files.draft().in_label_set(label_set)
     after, change = edit(files, before)
     if not (count := after.changed_voxels(before)):
         cause = "This changes no voxel, so nothing was stored. Was the edit saved, or made before?"

@@ -1,20 +1,22 @@
 """`angioflow review`: hand a study's labels out, to a viewer or for scoring."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from angioflow.imaging.nifti import write_nifti
 from angioflow.local.folders import new_folder
 from angioflow.local.review import Desk, Location
 from angioflow.records.dataset import label_names
 from angioflow.records.errors import BadInputError
-from angioflow.records.label_sets import find_label_set
 from angioflow.records.labels import ARTERY_VEIN, LabelSet
+from angioflow.records.lsa import LSA
+from angioflow.records.study import Annotation
 from angioflow.review import handouts, viewers
 from angioflow.review.draft import with_unnamed
 from angioflow.review.stage import StudyFiles
 from angioflow.stage.progress import report_progress
-from angioflow.store.studies import StudyState, annotated_studies
+from angioflow.store.studies import AnyState, StudyKind, reviewable_studies
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ForViewers:
 @dataclass(frozen=True)
 class ForScoring:
     studies: list[str]
+    study_kind: StudyKind
     images: Path
     truth: Path
     labels: Path
@@ -43,17 +46,13 @@ def export_for_viewers(
     *,
     labels: Location | None = None,
 ) -> ForViewers:
-    """The arterial and the venous phase, and the labels in each viewer's form, on one grid."""
+    """The study's images, and its labels in each viewer's form, on one grid."""
     desk = Desk(workspace)
     state = desk.find(study)
-    files, vein_hu = StudyFiles(desk.workspace, state), state.annotation.separation.curves.vein_hu
-    draft = files.draft().in_label_set(find_label_set(str(labels)) if labels else None)
-    venous = max((hu, frame) for frame, hu in enumerate(vein_hu) if hu is not None)[1]
+    files = StudyFiles(desk.workspace, state)
+    draft = files.draft().in_label_set(desk.label_set(state, labels))
     with new_folder(to or f"review-{state.study}") as folder:
-        images = [folder / "arterial.nii.gz", folder / "venous.nii.gz"]
-        scans = files.registered([state.annotation.registration.reference_frame, venous])
-        for path, scan in zip(images, scans, strict=True):
-            handouts.write_phase(path, scan)
+        images = _write_images(folder, files, state)
         viewers.write_for_viewers(folder, draft)
     names = (viewers.SLICER_FILE, viewers.ITKSNAP_FILE, viewers.ITKSNAP_NAMES_FILE)
     return ForViewers(state.study, desk.source(state.study), images, *(folder / n for n in names))
@@ -65,40 +64,77 @@ def export_truth(
     to: Location,
     *,
     labels: Location | None = None,
+    kind: StudyKind | None = None,
 ) -> ForScoring:
-    """Every registered phase with its truth; by default of each reviewed study."""
+    """Every scan or registered phase with its truth; by default of all reviewed studies."""
     desk = Desk(workspace)
     states = list({state.study: state for state in map(desk.find, studies)}.values())
-    states = states or list(filter(_is_truth, annotated_studies(desk.workspace)))
+    states = states or [
+        state
+        for state in reviewable_studies(desk.workspace)
+        if _is_truth(state) and kind in (None, state.kind)
+    ]
     if not states or not all(map(_is_truth, states)):
         raise BadInputError(
             "Automatic labels that nobody has checked are no truth. Correct or accept them first.",
             source=next((state.study for state in states if not _is_truth(state)), workspace),
         )
-    label_set = with_unnamed(find_label_set(str(labels)) if labels else _common_label_set(states))
+    if len({kind or states[0].kind, *(state.kind for state in states)}) > 1:
+        raise BadInputError(
+            "Dynamic and black-blood studies cannot be scored together. Name studies of one kind, "
+            "or give --kind dynamic or --kind black-blood."
+        )
+    named, kind = desk.label_set(states[0], labels), states[0].kind
+    label_set = with_unnamed(named or _common_label_set(states)) if kind == "dynamic" else LSA
     cases: list[Mapping[str, object]] = []
     with new_folder(to) as folder:
         for done, state in enumerate(states):
             report_progress(state.study, done, len(states))
-            files, ingest = StudyFiles(desk.workspace, state), state.annotation.ingest
-            poses = enumerate(state.annotation.registration.poses)
-            frames = {f"{state.study}_f{n:02}": n for n, pose in poses if not pose.dropped}
-            scans = zip(frames, files.registered(list(frames.values())), strict=True)
-            handouts.write_cases(folder, files.draft().in_label_set(label_set), scans)
-            about = {"patient": ingest.patient, "truth_kind": state.labels.kind}
-            cases += [
-                {"case": c, **about, "time_s": ingest.frames[n].time_s} for c, n in frames.items()
-            ]
+            cases += _write_cases(folder, StudyFiles(desk.workspace, state), state, label_set)
         handouts.write_index(folder, label_set, cases)
     names = (handouts.IMAGES, handouts.LABELS, handouts.DESCRIPTION, handouts.MANIFEST)
-    return ForScoring([state.study for state in states], *(folder / name for name in names))
+    return ForScoring([state.study for state in states], kind, *(folder / name for name in names))
 
 
-def _is_truth(state: StudyState) -> bool:
+def _write_images(folder: Path, files: StudyFiles, state: AnyState) -> list[Path]:
+    """A black-blood scan as it is, or a dynamic study's arterial and venous phase."""
+    annotation = state.annotation
+    if not isinstance(annotation, Annotation):
+        write_nifti(folder / "scan.nii.gz", files.scan())
+        return [folder / "scan.nii.gz"]
+    vein_hu = annotation.separation.curves.vein_hu
+    venous = max((hu, frame) for frame, hu in enumerate(vein_hu) if hu is not None)[1]
+    images = [folder / "arterial.nii.gz", folder / "venous.nii.gz"]
+    scans = files.registered([annotation.registration.reference_frame, venous])
+    for path, scan in zip(images, scans, strict=True):
+        handouts.write_phase(path, scan)
+    return images
+
+
+def _write_cases(
+    folder: Path, files: StudyFiles, state: AnyState, label_set: LabelSet
+) -> list[Mapping[str, object]]:
+    """Gives their rows of the manifest."""
+    annotation, draft = state.annotation, files.draft().in_label_set(label_set)
+    about = {"patient": annotation.ingest.patient, "truth_kind": state.labels.kind}
+    if dark := files.black_blood:
+        draft = replace(draft, unsure=dark.unlabelled_half(draft))
+    if not isinstance(annotation, Annotation):
+        handouts.write_case(folder, draft, state.study, files.scan())
+        return [{"case": state.study, **about}]
+    poses = enumerate(annotation.registration.poses)
+    frames = {f"{state.study}_f{n:02}": n for n, pose in poses if not pose.dropped}
+    scans = zip(frames, files.registered(list(frames.values())), strict=True)
+    handouts.write_phases(folder, draft, scans)
+    times_s = {case: annotation.ingest.frames[n].time_s for case, n in frames.items()}
+    return [{"case": case, **about, "time_s": time_s} for case, time_s in times_s.items()]
+
+
+def _is_truth(state: AnyState) -> bool:
     return state.accepted or state.labels.kind != "automatic"
 
 
-def _common_label_set(states: Sequence[StudyState]) -> LabelSet:
+def _common_label_set(states: Sequence[AnyState]) -> LabelSet:
     named = [state.labels.label_set for state in states if state.labels.label_set != ARTERY_VEIN]
     if any(label_names(one) != label_names(named[0]) for one in named):
         raise BadInputError("The studies have different label sets. Choose one with --labels.")

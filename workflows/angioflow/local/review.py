@@ -11,9 +11,18 @@ from os import PathLike
 from angioflow.local.identity import Identity
 from angioflow.local.study_names import studies_called
 from angioflow.records.errors import BadInputError
+from angioflow.records.label_sets import find_label_set
+from angioflow.records.labels import LabelSet
 from angioflow.records.review import Acceptance, Correction, Decision, Undoing
 from angioflow.store.events import Event
-from angioflow.store.studies import StudyState, annotated_studies, review_log, standing, study_state
+from angioflow.store.studies import (
+    AnyState,
+    StudyKind,
+    review_log,
+    reviewable_studies,
+    standing,
+    study_state,
+)
 from angioflow.store.workspace import Workspace
 
 Location = str | PathLike[str]
@@ -27,8 +36,9 @@ class Reviewed:
 
     study: str
     source: str | None
+    study_kind: StudyKind
     verdict: str
-    """Of the automatic labels."""
+    """Of the automatic labels or, for a black-blood study, of those last measured."""
     reasons: list[str]
     kind: str
     accepted: bool
@@ -62,7 +72,7 @@ class Desk:
         row = self._identity and self._identity.row(study)
         return row.scan.shown_as if row else None
 
-    def find(self, name: Location) -> StudyState:
+    def find(self, name: Location) -> AnyState:
         found = studies_called(self.workspace, self._identity, str(name))
         states = [state for study in found if (state := study_state(self.workspace, study))]
         if len(states) == 1:
@@ -73,6 +83,13 @@ class Desk:
             f"This could be {choices}. Give the id." if states else cause, source=name
         )
 
+    def label_set(self, state: AnyState, name: Location | None) -> LabelSet | None:
+        """The one that `--labels` names for this study."""
+        if name and state.kind == "black-blood":
+            cause = "A black-blood study has one label, lsa. Leave --labels out."
+            raise BadInputError(cause, source=self.source(state.study) or state.study)
+        return find_label_set(str(name)) if name else None
+
     def decide(self, study: str, action: Correction | Acceptance | Undoing) -> None:
         try:
             author = self._author or getpass.getuser()
@@ -80,10 +97,11 @@ class Desk:
             raise BadInputError("This account has no name. Give --author.") from error
         review_log(self.workspace, study).append(Decision(action=action), author=author)
 
-    def shown(self, state: StudyState, change: str | None = None) -> Reviewed:
+    def shown(self, state: AnyState, change: str | None = None) -> Reviewed:
         return Reviewed(
             study=state.study,
             source=self.source(state.study),
+            study_kind=state.kind,
             verdict=state.annotation.verdict,
             reasons=[finding.message for finding in state.annotation.findings],
             kind=state.labels.kind,
@@ -97,14 +115,14 @@ class Desk:
 def list_studies(workspace: Location) -> list[Reviewed]:
     """Worst first: by verdict, then by how many reasons, then by what is unsure. Accepted last."""
 
-    def rank(state: StudyState) -> tuple[bool, int, int, float]:
+    def rank(state: AnyState) -> tuple[bool, int, int, float]:
         annotation = state.annotation
         faults = sum(finding.verdict != "pass" for finding in annotation.findings)
         unsure = annotation.tracing.unsure_vessel_share
         return state.accepted, _WORST_FIRST.index(annotation.verdict), -faults, -unsure
 
     desk = Desk(workspace)
-    return [desk.shown(state) for state in sorted(annotated_studies(desk.workspace), key=rank)]
+    return [desk.shown(state) for state in sorted(reviewable_studies(desk.workspace), key=rank)]
 
 
 def accept(

@@ -1,0 +1,29 @@
+"""Where a black-blood scan's labels lie: on which sides, and whether on its vessels."""
+
+import numpy as np
+from scipy import ndimage
+
+from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.volume import Array, Floats, Mask, Volume, transform_points
+from angioflow.records.lsa import SIDES, WHITE, Side
+
+_SURROUNDINGS_MM = 3.0
+# Labels that were moved or mirrored lie on tissue, and come to 0.
+_LEAST_DARKNESS = 0.02 * WHITE
+
+
+def is_on(side: Side, points_lps_mm: Floats, region_to_lps: Floats) -> Mask:
+    own_mm = transform_points(np.linalg.inv(region_to_lps), points_lps_mm)
+    on_side: Mask = (own_mm[..., 0] >= 0) == (side == "left")
+    return on_side
+
+
+def labelled_sides(voxels: VoxelSet, region_to_lps: Floats) -> list[Side]:
+    return [side for side in SIDES if is_on(side, voxels.points_mm(), region_to_lps).any()]
+
+
+def are_dark(raw: Volume, indices_zyx: Array) -> bool:
+    """Whether these voxels of a crop are, on average, darker than their surroundings."""
+    size = 2 * np.rint(_SURROUNDINGS_MM / raw.grid.spacing_zyx_mm / 2).astype(int) + 1
+    darkness = (ndimage.uniform_filter(raw.voxels, size) - raw.voxels)[*indices_zyx.T]
+    return bool(len(darkness) and darkness.mean() >= _LEAST_DARKNESS)
