@@ -7,9 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.coarse import binned
 from angioflow.imaging.ct import NO_DATA
-from angioflow.imaging.resample import runs_of
 from angioflow.imaging.sparse import VoxelSet
-from angioflow.imaging.spline import resample_evenly, sample_hu
+from angioflow.imaging.spline import resample_evenly, runs_of, sample_hu
 from angioflow.imaging.volume import Grid, Volume, transform_points
 
 GRID = Grid.axial((8, 12, 40), (1.0, 0.5, 0.5), (3, -2, 7))

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from angioflow.imaging.ct import NO_DATA, as_ct
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import read_frames, write_nifti
-from angioflow.imaging.resample import resample, resample_runs, runs_of
+from angioflow.imaging.resample import resample
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.records.errors import BadInputError
 
@@ -90,9 +90,6 @@ def test_resampling_agrees_with_itk(seed):
     expected = sitk.GetArrayFromImage(sitk.Resample(image, transform, sitk.sitkLinear, -7))
     moved = resample(source, source.grid, matrix, fill=-7).voxels
     assert moved == pytest.approx(expected, abs=0.01)
-    mask = rng.random(moved.shape) < 0.5
-    packed = resample_runs(source, source.grid, runs_of(mask), matrix, fill=-7)
-    assert np.array_equal(packed, moved[mask])
 
 
 @pytest.mark.parametrize("padding", [-3024, -2048, -1024, 0])

@@ -87,7 +87,7 @@ class DatasetRequest(Model):
 _STAGE = "angioflow.dataset_builder.stage"
 _EXTRA = "dataset-builder"
 DATASET_BUILDER = Stage("dataset_builder", 1, DatasetRequest, Dataset, f"{_STAGE}:run", _EXTRA)
-CASES = Stage("cases", 1, CasesRequest, StudyCases, f"{_STAGE}:register_cases", _EXTRA)
+CASES = Stage("cases", 2, CasesRequest, StudyCases, f"{_STAGE}:register_cases", _EXTRA)
 """One study's part, kept apart so that a new patient costs only that patient's work."""
 CASE_IMPORT = Stage(
     "case_import", 1, CaseImportRequest, StudyCases, f"{_STAGE}:import_case", _EXTRA

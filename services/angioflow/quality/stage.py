@@ -1,6 +1,6 @@
 """The quality stage: a verdict with its reasons, and the study's report."""
 
-from angioflow.imaging.nifti import read_nifti
+from angioflow.imaging.stored import stored_volume
 from angioflow.quality.report import write_study_report
 from angioflow.quality.request import QualityRequest
 from angioflow.quality.verdict import findings_of, verdict_of
@@ -15,7 +15,7 @@ def run(request: QualityRequest, attempt: Attempt) -> Annotation:
     verdict = verdict_of(findings)
     version = request.tracing.labels
     reference, labels, unsure = in_threads(
-        lambda file: read_nifti(attempt.fetch(file)),
+        lambda file: stored_volume(attempt, file),
         filter(None, [request.ingest.frames[version.frame].image, version.labels, version.unsure]),
     )
     write_study_report(

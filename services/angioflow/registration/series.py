@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from angioflow.imaging.resample import resample_labels, runs_of
-from angioflow.imaging.spline import resample_evenly
+from angioflow.imaging.resample import resample_labels
+from angioflow.imaging.spline import resample_evenly, runs_of
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Floats, Grid, Mask, Volume
 from angioflow.imaging.zones import Zone

@@ -4,9 +4,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.ct import read_ct
-from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import read_nifti, write_nifti
 from angioflow.imaging.resample import resample_labels
+from angioflow.imaging.stored import keep_volume, stored_volume
 from angioflow.imaging.volume import Floats, Volume, transform_points
 from angioflow.imaging.zones import Zone
 from angioflow.records.study import Frame, Pose, RegistrationRecord
@@ -22,8 +21,9 @@ from angioflow.stage.threads import in_threads
 
 def run(request: RegistrationRequest, attempt: Attempt) -> RegistrationRecord:
     def read(frame: Frame) -> Pyramid:
-        path = attempt.fetch(frame.coarse or frame.image)
-        return pyramid(read_nifti(path) if frame.coarse else read_ct(path))
+        if frame.coarse:
+            return pyramid(stored_volume(attempt, frame.coarse))
+        return pyramid(read_ct(attempt.fetch(frame.image)))
 
     frames: list[Pyramid] = []
     for levels in in_threads(read, request.frames):
@@ -43,14 +43,13 @@ def run(request: RegistrationRequest, attempt: Attempt) -> RegistrationRecord:
     matrices = _ants_matrices(frames, found) if engine == "ants" else found.matrices
     zones = found.zones
     if request.template:
-        template = read_volume(attempt.fetch(request.template.image))
-        roi = read_volume(attempt.fetch(request.template.roi))
+        template = stored_volume(attempt, request.template.image)
+        roi = stored_volume(attempt, request.template.roi)
         zones = zones_from_template(zones, frames[found.reference_frame][1], template, roi)
-    write_nifti(attempt.path("zones.nii.gz"), zones)
     return RegistrationRecord(
         reference_frame=found.reference_frame,
         poses=[_pose(attempt, found, frame, matrix) for frame, matrix in enumerate(matrices)],
-        zones=attempt.keep("zones.nii.gz"),
+        zones=keep_volume(attempt, "zones", zones),
     )
 
 

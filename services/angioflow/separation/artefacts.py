@@ -1,6 +1,5 @@
 """Find where something other than contrast changes the frames: metal's streaks, a moving jaw."""
 
-import numpy as np
 from scipy import ndimage
 
 from angioflow.imaging.coarse import dilated, touching
@@ -8,6 +7,7 @@ from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Mask, Volume
 from angioflow.separation.series import Series
+from angioflow.vessels.bolus import excess_hu
 
 METAL_HU, BONE_HU = 2900, 400
 CELL_MM = 2.0
@@ -36,8 +36,8 @@ def metal_and_streaks(series: Series, noise_hu: float) -> VoxelSet:
 def moved_on_its_own(series: Series, noise_hu: float, blood_peak_hu: float) -> VoxelSet:
     """Outside the cranium, where no transform of the skull can undo the motion."""
     head, limit_hu = series.head, MOVED_HU + 5 * noise_hu
-    rise_hu = np.subtract(series.hu.max(axis=0), series.hu[0], dtype=np.int32)
-    changed = _darkened(series, limit_hu) | (rise_hu > 1.2 * blood_peak_hu + limit_hu)
+    rise_hu = excess_hu(series.hu.max(axis=0), series.hu[0])
+    changed = _darkened(series, limit_hu) | (rise_hu > int(1.2 * blood_peak_hu + limit_hu))
     cells = head[changed & ~series.cranial].fill_of_cells(CELL_MM)
     if not (moved := cells.voxels > 0.1).any():
         return VoxelSet(head.flat[:0], head.grid)
@@ -47,7 +47,7 @@ def moved_on_its_own(series: Series, noise_hu: float, blood_peak_hu: float) -> V
 
 def _darkened(series: Series, by_hu: float) -> Mask:
     """Contrast only brightens."""
-    darkened: Mask = np.subtract(series.hu[0], series.hu.min(axis=0), dtype=np.int32) > by_hu
+    darkened: Mask = excess_hu(series.hu[0], series.hu.min(axis=0)) > int(by_hu)
     return darkened
 
 

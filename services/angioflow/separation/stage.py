@@ -3,10 +3,11 @@
 import numpy as np
 
 from angioflow.imaging.ct import NO_DATA, read_ct
-from angioflow.imaging.nifti import read_grid, read_nifti, write_nifti
-from angioflow.imaging.resample import resample_labels, runs_of
+from angioflow.imaging.nifti import read_grid
+from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet
-from angioflow.imaging.spline import resample_evenly
+from angioflow.imaging.spline import resample_evenly, runs_of
+from angioflow.imaging.stored import keep_volume, stored_volume
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Array, Floats, Grid, Volume, bounding_box, canonical_grid
 from angioflow.imaging.zones import Flag, Zone
@@ -31,8 +32,7 @@ def run(request: SeparationRequest, attempt: Attempt) -> SeparationRecord:
     result = separate(series, algorithm_1=algorithm_1)
 
     def keep(named: tuple[str, Array]) -> Artifact:
-        write_nifti(attempt.path(f"{named[0]}.nii.gz"), Volume(named[1], grid))
-        return attempt.keep(f"{named[0]}.nii.gz")
+        return keep_volume(attempt, named[0], Volume(named[1], grid))
 
     def by_frame(curve_hu: Floats) -> list[float | None]:
         values = dict(zip(kept, curve_hu[series.subtracted :].tolist(), strict=True))
@@ -72,7 +72,7 @@ def _working_zones(request: SeparationRequest, attempt: Attempt) -> Volume:
     grid: Grid = canonical_grid(read_grid(attempt.fetch(reference.image)))
     if request.recipe == "paper":
         grid = grid.respaced(PAPER_VOXEL_MM)
-    zones = resample_labels(read_nifti(attempt.fetch(request.registration.zones)), grid)
+    zones = resample_labels(stored_volume(attempt, request.registration.zones), grid)
     return zones.cropped(bounding_box(zones.voxels))
 
 

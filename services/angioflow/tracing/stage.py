@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import read_grid, read_nifti, write_nifti
+from angioflow.imaging.nifti import read_grid
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.stored import keep_volume, stored_volume
 from angioflow.imaging.volume import Volume
 from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError
@@ -27,10 +27,10 @@ from angioflow.vessels.tree_files import keep_trees
 
 def trace_study(request: TracingRequest, attempt: Attempt) -> TracingRecord:
     separation = request.separation
-    flags = read_nifti(attempt.fetch(separation.flags))
+    flags = stored_volume(attempt, separation.flags)
 
     def trace(image: tuple[Artifact, float]) -> VoxelSet:
-        volume = read_nifti(attempt.fetch(image[0]))
+        volume = stored_volume(attempt, image[0])
         found = segment_vessels(volume, image[1], request.settings.min_length_mm, flags.voxels)
         return leading_into_cranium(found, flags.voxels)
 
@@ -51,13 +51,9 @@ def trace_study(request: TracingRequest, attempt: Attempt) -> TracingRecord:
 
     def keep(named: tuple[str, Volume]) -> tuple[Volume, Artifact]:
         volume = resample_labels(named[1], grid)
-        write_nifti(attempt.path(named[0]), volume)
-        return volume, attempt.keep(named[0])
+        return volume, keep_volume(attempt, named[0], volume)
 
-    volumes = {
-        "labels.nii.gz": Volume(labels, flags.grid),
-        "unsure.nii.gz": Volume(unsure, flags.grid),
-    }
+    volumes = {"labels": Volume(labels, flags.grid), "unsure": Volume(unsure, flags.grid)}
     (on_grid, labels_file), (_, unsure_file) = in_threads(keep, volumes.items())
     version = LabelVersion(
         kind="automatic", frame=request.reference_frame, labels=labels_file, unsure=unsure_file
@@ -69,13 +65,12 @@ def trace_study(request: TracingRequest, attempt: Attempt) -> TracingRecord:
 
 
 def trace_angiogram(request: AngiogramRequest, attempt: Attempt) -> TracedAngiogram:
-    image = read_volume(attempt.fetch(request.image))
+    image = stored_volume(attempt, request.image)
     enhancement, noise = without_background(image.canonical())
     vessels = segment_vessels(enhancement, noise, request.settings.min_length_mm)
     if not len(vessels):
         raise BadInputError("Nothing in the image is bright and long as a vessel is.", code="empty")
     labels = Volume(vessels.dense(1, np.uint8), vessels.grid).oriented_like(image.grid)
-    write_nifti(attempt.path("labels.nii.gz"), labels)
     forests = forests_of(labels, BINARY)
     write_scan_report(
         attempt.path("report.html"),
@@ -86,7 +81,7 @@ def trace_angiogram(request: AngiogramRequest, attempt: Attempt) -> TracedAngiog
         forests=forests,
     )
     version = LabelVersion(
-        kind="automatic", frame=0, label_set=BINARY, labels=attempt.keep("labels.nii.gz")
+        kind="automatic", frame=0, label_set=BINARY, labels=keep_volume(attempt, "labels", labels)
     )
     return TracedAngiogram(
         tracing=_measured(attempt, version, labels, forests, 0.0),

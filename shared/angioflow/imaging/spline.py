@@ -11,13 +11,20 @@ from numpy.typing import ArrayLike
 from angioflow.imaging.ct import NO_DATA
 from angioflow.imaging.kernel import kernel
 from angioflow.imaging.resample import index_map
-from angioflow.imaging.volume import Array, Floats, Grid, Volume
+from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
+
+
+def runs_of(mask: Mask) -> Array:
+    """A mask as rows of (z, y, first x, last x + 1), in memory order."""
+    edges = np.diff(mask, axis=2, prepend=False, append=False)
+    z, y, x = np.unravel_index(np.flatnonzero(edges), edges.shape)
+    return np.stack([z[::2], y[::2], x[::2], x[1::2]], axis=1)
 
 
 def resample_evenly(
     source: Volume, target: Grid, runs: Array, to_source: ArrayLike | None = None
 ) -> Array:
-    """As `resample.resample_runs`, for 16-bit HU."""
+    """16-bit HU at the `runs_of` a mask on the target. `to_source` is as for `resample`."""
     samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), np.int16)
     _quadratic(
         np.ascontiguousarray(source.voxels),

@@ -56,6 +56,12 @@ def spread_out(count: int, most: int = _NOISE_SAMPLES) -> slice:
     return slice(None, None, max(1, count // most))
 
 
+def excess_hu(higher_hu: Array, lower_hu: Array) -> Array:
+    """Of 16-bit values. Unsigned, it cannot overflow, and needs no wider copy of a whole head."""
+    excess: Array = np.subtract(higher_hu, lower_hu, dtype=np.int16).view(np.uint16)
+    return excess
+
+
 def enhancing(
     samples_hu: Array, voxel_mm3: float, *, among: Mask | bool = True, subtracted: bool = False
 ) -> Mask:
@@ -63,13 +69,14 @@ def enhancing(
     some = samples_hu[:, spread_out(samples_hu.shape[1])].astype(np.float32)
     noise_hu = robust_deviation(np.diff(some, axis=0)) / np.sqrt(2) if some.size else 0.0
     lowest = samples_hu.min(axis=0)
-    rise_hu = np.subtract(samples_hu.max(axis=0), lowest, dtype=np.int32)
+    rise_hu = excess_hu(samples_hu.max(axis=0), lowest)
     low_hu, high_hu = (0.0, 0.0) if subtracted else BLOOD_AND_BRAIN_HU
     # Past the widest range that noise gives a voxel in a whole head.
     floor_hu = max(MIN_RISE_HU, noise_hu * (5 + np.log(len(samples_hu))))
-    bright = among & (rise_hu > floor_hu) & (lowest > low_hu - 3 * noise_hu - 1)
+    rising = np.flatnonzero(among & (rise_hu > int(floor_hu)))
+    lowest, rise_hu = lowest[rising], rise_hu[rising]
     # If the scan began late, even the lowest value holds some contrast.
-    bright &= lowest < high_hu + rise_hu / 2
+    bright = (lowest > low_hu - 3 * noise_hu - 1) & (lowest < high_hu + rise_hu / 2)
     if np.count_nonzero(bright) * voxel_mm3 < MIN_ENHANCING_MM3:
         raise BadInputError(
             f"No vessel in the cranium brightens by {floor_hu:.0f} HU between frames. "
@@ -77,7 +84,8 @@ def enhancing(
             code="no_contrast",
         )
     # Voxels that a vessel fills only in part have noisier curves.
-    filled: Mask = bright & (rise_hu > 0.4 * np.percentile(rise_hu[bright], 90))
+    filled = np.zeros(samples_hu.shape[1], bool)
+    filled[rising] = bright & (rise_hu > 0.4 * np.percentile(rise_hu[bright], 90))
     return filled
 
 
