@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from angioflow.imaging.volume import Array, Box, Floats, Grid, Mask, Volume, transform_points
 from angioflow.records.lsa import Crop, Side
+from angioflow.vessels.lsa_labels import is_on
 
 Bounds = tuple[tuple[float, float], ...]
 """The lowest and highest x, y and z in millimetres."""
@@ -33,8 +34,7 @@ class Region:
         return transform_points(self.to_lps, own_mm)
 
     def is_on(self, side: Side, points_lps_mm: Floats) -> Mask:
-        on_side: Mask = (self.own_mm(points_lps_mm)[..., 0] >= 0) == (side == "left")
-        return on_side
+        return is_on(side, points_lps_mm, self.to_lps)
 
     def coordinate_mm(self, axis: int, grid: Grid) -> Floats:
         """x, y or z of every voxel."""

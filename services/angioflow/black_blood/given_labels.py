@@ -3,21 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from angioflow.black_blood.geometry import Region, nearest_voxels
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Volume
-from angioflow.records.lsa import SIDES, WHITE, Side
+from angioflow.records.lsa import SIDES, Side
 from angioflow.records.study import Finding
 from angioflow.vessels.depth import depths_mm
+from angioflow.vessels.lsa_labels import are_dark
 
 # No LSA is 2 mm wide; the middle cerebral artery is about 3.
 _PARENT_DEPTH_MM = 1.15
 _DEEP_SHARE = 0.05
-_SURROUNDINGS_MM = 3.0
-# Labels that were moved or mirrored lie on tissue, and come to 0.
-_LEAST_DARKNESS = 0.02 * WHITE
 _MUCH_LOST = 0.05
 
 
@@ -60,9 +57,7 @@ def label_findings(voxels: VoxelSet, raw: Volume, region: Region) -> Iterator[Fi
         )
         much = lost > _MUCH_LOST * len(voxels)
         yield Finding(code="labels_lost", verdict="check" if much else "pass", message=message)
-    size = 2 * np.rint(_SURROUNDINGS_MM / raw.grid.spacing_zyx_mm / 2).astype(int) + 1
-    darkness = (ndimage.uniform_filter(raw.voxels, size) - raw.voxels)[*indices[inside].T]
-    if not inside.any() or darkness.mean() < _LEAST_DARKNESS:
+    if not are_dark(raw, indices[inside]):
         message = (
             "The labelled voxels are no darker than their surroundings in the crop. The labels "
             "may be another scan's, mirrored, or saved with a wrong header."
