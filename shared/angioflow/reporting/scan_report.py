@@ -30,7 +30,7 @@ _CAPTIONS = (
 )
 _DARK_CAPTIONS = (
     "Each side should show a fan of thin vessels that rise from one level. Look for short, loose "
-    "tubes, which may be perivascular spaces, and for veins that run across the top.",
+    "tubes, which may be perivascular spaces, and for tubes that run across the top.",
     f"{_SIDES} Each shows the darkest voxel through 4 mm. Outlines should follow the dark lines "
     "that rise from the middle cerebral artery. Switch them off to look for lines without one.",
     "Here a branch is any stretch from a root or a fork to the next fork or tip.",
