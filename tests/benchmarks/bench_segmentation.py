@@ -18,7 +18,7 @@ import numpy as np
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Grid, bounding_box
-from angioflow.local.dataset import import_dataset
+from angioflow.local.dataset_import import import_dataset
 from angioflow.local.train import train
 from angioflow.networks.device import prepare_device
 from angioflow.pipelines.settings import load_settings

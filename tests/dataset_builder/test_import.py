@@ -7,7 +7,7 @@ import pytest
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Volume
-from angioflow.local.dataset import import_dataset
+from angioflow.local.dataset_import import import_dataset
 from angioflow.records.errors import BadInputError
 from tests.nnunet import SIDES, write_raw_dataset
 from tests.phantoms import stored_as

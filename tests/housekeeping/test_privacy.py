@@ -7,7 +7,8 @@ from pathlib import Path
 import pydicom
 import pytest
 
-from angioflow.local.dataset import build_dataset, import_dataset
+from angioflow.local.dataset import build_dataset
+from angioflow.local.dataset_import import import_dataset
 from angioflow.local.evaluate import evaluate
 from angioflow.local.forget import forget
 from angioflow.local.ingest import ingest

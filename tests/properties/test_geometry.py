@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from angioflow.imaging.volume import Volume
 from angioflow.local import corrections
 from angioflow.local.annotate import annotate
-from angioflow.local.dataset import import_dataset
+from angioflow.local.dataset_import import import_dataset
 from angioflow.local.evaluate import evaluate
 from angioflow.local.export import export
 from angioflow.local.handouts import export_for_viewers

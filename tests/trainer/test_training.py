@@ -15,7 +15,7 @@ import torch
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
-from angioflow.local.dataset import import_dataset
+from angioflow.local.dataset_import import import_dataset
 from angioflow.local.models import export_model, import_model
 from angioflow.local.segment import segment
 from angioflow.local.train import train

@@ -10,6 +10,7 @@ from pathlib import Path
 from angioflow.records.errors import BadInputError
 
 MAX_TABLE_BYTES = 64 << 20
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.

@@ -97,7 +97,7 @@ def slice_figures(
             overlay=data_url(overlay, "png", compress_level=3),
             plane=plane,
         )
-        caption = f"{plane.name}, {'xyz'[plane.normal]} = {position_mm:.0f} mm{remark}"
+        caption = f"{plane.name}, {'xyz'[plane.normal]} = {position_mm:z.0f} mm{remark}"
         figures.append(figure(picture, caption))
     return figures
 

@@ -14,7 +14,8 @@ from angioflow.cli.options import (
 )
 from angioflow.cli.output import print_result
 from angioflow.cli.training_flags import DatasetFlags
-from angioflow.local.dataset import build_dataset, import_dataset
+from angioflow.local.dataset import build_dataset
+from angioflow.local.dataset_import import import_dataset
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
 from angioflow.stage.extras import require_extra

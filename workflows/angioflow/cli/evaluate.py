@@ -15,6 +15,7 @@ from angioflow.cli.output import print_error, print_result
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
 from angioflow.records.scores import CAVEAT_MARKS, MeanScore, TruthKind
+from angioflow.records.tables import TABLE_SUFFIXES
 from angioflow.stage.extras import require_extra
 
 Repeated = Annotated[list[str] | None, Parameter(negative=())]
@@ -84,7 +85,7 @@ def command(
         "evaluation.missed_mm": missed_mm,
     }
     predictions, truth = paths[:-1], paths[-1] if len(paths) > 1 else None
-    if truth is None and manifest is None and paths[0].suffix.lower() in (".csv", ".tsv", ".txt"):
+    if truth is None and manifest is None and paths[0].suffix.lower() in TABLE_SUFFIXES:
         manifest = paths[0]
     elif truth is None:
         predictions = paths

@@ -20,7 +20,6 @@ from angioflow.store.studies import study_state
 from angioflow.store.workspace import MARKER_KEY, Workspace
 from angioflow.tracing.request import TRACING
 
-EVALUATIONS = "evaluations"
 _NAMED_FAULTS = 20
 
 
@@ -61,7 +60,7 @@ def evaluate(
     _require_some(results, [*unpaired, *failed])
     findings = Findings(results, legend, settings, [*unpaired, *failed], assumptions)
 
-    attempt = Attempt(Workspace.open(workspace), f"{EVALUATIONS}/{layout.new_id()}")
+    attempt = Attempt(Workspace.open(workspace), f"{layout.EVALUATIONS}/{layout.new_id()}")
     try:
         files = {name: attempt.keep(name) for name in write_outputs(attempt.path, findings)}
     except BaseException:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
-from angioflow.export.segmentation import Content, SourceSlice, segmentation
+from angioflow.export.segmentation import Content, segmentation
 from angioflow.imaging.dicomweb import send
 from angioflow.imaging.files import read_volume
-from angioflow.ingest.dicom_files import Opener, read_header
-from angioflow.ingest.dicom_volume import slice_grids
-from angioflow.ingest.request import FRAMES, INGEST, FramesRecord, FramesRequest
-from angioflow.ingest.scan import DicomStack
+from angioflow.ingest.request import INGEST
 from angioflow.local.executor import Failure
 from angioflow.local.identity import Identity, TableRow
+from angioflow.local.source_series import source_slices
 from angioflow.local.study_names import studies_called
 from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError
@@ -21,14 +19,12 @@ from angioflow.records.labels import LabelSet, LabelVersion, Structure
 from angioflow.records.study import IngestRecord
 from angioflow.reporting.colours import UNSURE_COLOUR, colours_of
 from angioflow.segmenter.request import SEGMENTER, SegmentedScan
-from angioflow.stage.runner import fingerprint
 from angioflow.store import layout
 from angioflow.store.folder import FolderStore
 from angioflow.store.models import model_named
 from angioflow.store.studies import study_state
 from angioflow.store.workspace import Workspace
 
-DEFAULT_FOLDER = "angioflow-export"
 _FAILED = "Its labels failed the quality check. Correct them with `review` first."
 _UNSURE = LabelSet(name="unsure", structures=[Structure(value=1, name="unsure")])
 
@@ -56,7 +52,7 @@ class _Labels:
 def export(
     studies: Sequence[Path | str],
     workspace: Path | str,
-    to: Path | str = DEFAULT_FOLDER,
+    to: Path | str,
     *,
     send_to: str | None = None,
     on_result: Callable[[Exported | Failure], None] = lambda _: None,
@@ -131,7 +127,7 @@ def _export(
         raise BadInputError("Your table does not know its source. Ingest the source again here.")
     if labels.fault:
         raise BadInputError(labels.fault)
-    slices, version = _source_slices(space, row, labels.image), labels.version
+    slices, version = source_slices(space, row, labels.image), labels.version
 
     def content(file: Artifact, label_set: LabelSet, what: str) -> Content:
         description = f"angioflow {what}: {labels.description}"
@@ -161,29 +157,3 @@ def _export(
     files = [folder.locate(name) for name in datasets]
     unsure_seg = files[1] if files[1:] else None
     return Exported(row.scan.shown_as, row.study, labels.description, files[0], unsure_seg, send_to)
-
-
-def _source_slices(space: Workspace, row: TableRow, image: Artifact) -> list[SourceSlice]:
-    """Found by content, since the source may have changed since the labels were made."""
-    stored = fingerprint(FRAMES, FramesRequest(stamp=row.stamp, scan=row.scan))
-    key = layout.record_key(layout.study_subject(row.study), FRAMES.name, stored)
-    record = space.read(key, FramesRecord)
-    digests = [frame.image.sha256 for frame in record.frames] if record else []
-    changed = BadInputError("It has changed since its labels were made. Label it again.")
-    if image.sha256 not in digests:
-        raise changed
-    stack = row.scan.frames[digests.index(image.sha256)].image
-    if not isinstance(stack, DicomStack):
-        raise BadInputError("It is not DICOM, so there is no series for a SEG to lie on.")
-    files = {each.file for each in stack.slices}
-    if gone := next((file for file in files if not Path(file.path).exists()), None):
-        raise BadInputError(f"{gone} is gone. Run `ingest` on where the study lies now.")
-    with Opener() as opener:
-        headers = {file: read_header(file, opener) for file in files}
-    # Exports reuse file names, so these files may now be another patient's.
-    if any(headers[each.file].get("SOPInstanceUID") != each.instance for each in stack.slices):
-        raise changed
-    return [
-        SourceSlice(headers[each.file], each.index, grid)
-        for each, grid in zip(stack.slices, slice_grids(stack), strict=True)
-    ]

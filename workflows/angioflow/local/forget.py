@@ -21,7 +21,6 @@ from angioflow.store import layout, models
 from angioflow.store.workspace import Workspace
 
 _OWNING_STAGES = (INGEST.name, CASE_IMPORT.name)
-_EVALUATIONS = "evaluations"
 _STUDY_ID = re.compile(r"s-[0-9a-f]{12}")
 
 
@@ -142,8 +141,8 @@ def _evaluations(
     names = [name for scan in scans for name in (scan.person, *file_names(scan))]
     ids = {patient, *studies, *map(identity.patient_id, names)}
     theirs, unchecked = [], []
-    for name in space.store.children(_EVALUATIONS):
-        prefix = f"{_EVALUATIONS}/{name}"
+    for name in space.store.children(layout.EVALUATIONS):
+        prefix = f"{layout.EVALUATIONS}/{name}"
         summary = json.loads(space.store.read(f"{prefix}/summary.json") or b"{}")
         cases = [*summary.get("cases", []), *summary.get("left_out", [])]
         texts = {text for case in cases for text in (case["case"], case.get("patient")) if text}

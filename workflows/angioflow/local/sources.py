@@ -14,10 +14,9 @@ from angioflow.local.identity import Identity, TableRow
 from angioflow.local.search import Search
 from angioflow.records.errors import BadInputError
 from angioflow.records.study import IngestRecord
+from angioflow.records.tables import TABLE_SUFFIXES
 from angioflow.store import layout
 from angioflow.store.workspace import Workspace, sha256_of
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 class Searched(NamedTuple):
@@ -106,7 +105,7 @@ def _search(search: Search, address: Address) -> Iterator[Searched]:
     try:
         if (
             isinstance(source, str)
-            or source.suffix.lower() not in _TABLE_SUFFIXES
+            or source.suffix.lower() not in TABLE_SUFFIXES
             or source.is_dir()
         ):
             yield Searched(search.source(address), None, source)
