@@ -15,6 +15,7 @@ from angioflow.cli.options import (
 from angioflow.cli.output import print_note, print_result
 from angioflow.local import models
 from angioflow.pipelines.settings import load_settings
+from angioflow.records.dataset import Task
 from angioflow.stage.extras import require_extra
 
 Model = Annotated[str, Parameter(help="A name from `angioflow models`.")]
@@ -78,10 +79,13 @@ def promote(
 
 @command.command
 def rollback(
-    *, workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    task: Annotated[Task, Parameter(help="lsa is the black-blood model.")] = "cta",
+    as_json: JsonOption = False,
 ) -> None:
     """Undo the last promotion."""
-    withdrawn, promoted = models.rollback(workspace)
+    withdrawn, promoted = models.rollback(workspace, task)
     print_result({"withdrawn": withdrawn, "promoted": promoted}, as_json=as_json)
 
 

@@ -21,4 +21,4 @@ def tune_process() -> None:
     gc.set_threshold(20_000)
     # NumPy's matrices here are small, and OpenBLAS's idle threads spin on the cores that we use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    sys.meta_path.insert(0, _NoPydicomForNibabel)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPydicomForNibabel)
