@@ -1,7 +1,10 @@
-"""How many processes may prepare batches. nnU-Net's own count ignores a container's limits."""
+"""The processes that prepare batches. nnU-Net's own count of them ignores a container's limits."""
 
 import os
 import shutil
+import threading
+import time
+from multiprocessing.util import register_after_fork
 from pathlib import Path
 
 from angioflow.stage.threads import usable_cores
@@ -29,3 +32,15 @@ def worker_count(batch_bytes: int, cgroup: Path = _CGROUP, shared: Path = Path("
     if shared.is_dir():
         fitting = min(fitting, shutil.disk_usage(shared).free / batch_bytes - _QUEUED_BATCHES)
     return max(0, min(_MOST, usable_cores() - 1, int(fitting / 1.5)))
+
+
+def end_workers_with(owner: object) -> None:
+    """While `owner` lives, a worker ends when this process does. After SIGKILL none would."""
+    trainer = os.getpid()
+
+    def watch() -> None:
+        while os.getppid() == trainer:
+            time.sleep(0.5)
+        os._exit(1)
+
+    register_after_fork(owner, lambda _: threading.Thread(target=watch, daemon=True).start())
