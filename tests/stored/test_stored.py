@@ -1,0 +1,140 @@
+"""What was stored must open in every later release; what a later release stored is refused."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from angioflow.cli.main import COMMANDS, main
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import write_nifti
+from angioflow.local import corrections, models, review
+from angioflow.local.dataset import build_dataset
+from angioflow.local.forget import forget
+from angioflow.local.handouts import export_for_viewers
+from angioflow.local.prune import prune
+from angioflow.local.segment import segment
+from angioflow.monitor.ledger import Ledger
+from angioflow.records.base import artifacts_in
+from angioflow.store import layout
+from angioflow.store.locations import open_store
+from angioflow.store.studies import annotated_studies
+from angioflow.store.workspace import FORMAT_VERSION, MARKER_KEY, Workspace
+from tests.phantoms import dice
+from tests.servers import minio
+from tests.stored.opening import RECORDS, TABLE_RECORDS, open_file, record_type, stage_records
+from tests.stored.write import unpack
+
+FORMATS = range(1, FORMAT_VERSION + 1)
+
+
+@pytest.fixture(params=FORMATS)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANGIOFLOW_HOME", str(tmp_path / "home"))
+    return unpack(tmp_path, request.param)
+
+
+def test_every_record_parses_and_every_file_is_read(stored):
+    workspace, named, files = Workspace.open(stored), {}, set()
+    for key in workspace.store.walk(""):
+        if not layout.attempt_of(key) or key.startswith(layout.RUNS):
+            kind = record_type(key, RECORDS | stage_records())
+            if kind:
+                record = workspace.read_if_sound(key, kind)
+                assert record, key
+                named |= {artifact.key: artifact for artifact in artifacts_in(record)}
+                continue
+            assert key.endswith("/card.html"), f"No type is known for the record {key}."
+        if key.endswith(layout.SPARE):
+            assert (stored / key).read_bytes() == (stored / key).with_suffix("").read_bytes()
+        else:
+            assert open_file(stored / key), key
+            files.add(key)
+    assert all(map(workspace.fetch, named.values()))
+    unnamed = {key for key in files - named.keys() if not key.startswith("evaluations/")}
+    assert all(key.endswith("/card.html") for key in unnamed), unnamed
+
+
+def test_the_table_beside_it_parses(stored):
+    (folder,) = (stored.parent / "home/tables").iterdir()
+    table = Workspace(open_store(folder))
+    for key in table.store.walk(""):
+        assert table.read(key, record_type(key, TABLE_RECORDS)), key
+
+
+def test_the_promoted_model_labels_as_it_did(stored, tmp_path):
+    (then,) = stored.glob("studies/*/segmenter/*/labels.nii.gz")
+    (scan,) = then.parents[2].glob("frames/*/t00.nii.gz")
+    # Other bytes, so that the stored result is not simply reused.
+    write_nifti(tmp_path / "scan.nii", read_volume(scan))
+    (now,), _ = segment([tmp_path / "scan.nii"], stored)
+    assert Path(now.labels) != then
+    assert dice(*(read_volume(Path(path)).voxels == 1 for path in (now.labels, then))) > 0.98
+
+
+def test_the_commands_work_on_it(stored, tmp_path):
+    states = annotated_studies(Workspace.open(stored))
+    (corrected,) = (state.study for state in states if state.correction)
+    listed = {row.study: row for row in review.list_studies(stored)}
+    assert (listed[corrected].source, listed[corrected].accepted) == ("/data/first", True)
+    assert [row.undone for row in review.history("second", stored)] == [True, False, False]
+    assert export_for_viewers(corrected, stored, tmp_path / "viewers").slicer.exists()
+
+    tuned = next(
+        row for row in models.list_models(stored) if row.promoted and "compact" in row.model
+    )
+    assert models.compare(tuned.model, "tiny", stored).dice == pytest.approx(tuned.dice, abs=0.02)
+    assert models.export_model(tuned.model, tmp_path / "exported", stored).exists()
+    assert build_dataset(stored).training_patients == 1
+    ledger = Ledger(Workspace.open(stored))
+    ledger.refresh()
+    assert (ledger.judgements["promoted"].model, ledger.damaged) == (tuned.model, set())
+
+    prune(stored, older_than_hours=0)
+    assert corrections.drop(corrected, [1], stored, author="tests").kind == "corrected"
+    assert forget("A", stored).models == [tuned.model]
+    assert models.rollback(stored)[0] == tuned.model
+
+
+NEWER_CALLS = [
+    *(f"{name} scan.nii.gz" for name in ("annotate", "trace", "run", "ingest", "segment")),
+    *(f"review {words}" for words in ("", "accept a", "undo a", "history a", "export a")),
+    *(f"review {words}" for words in ("import a b", "drop a 1", "relabel a 1 --as vein")),
+    "review truth --to new",
+    *(f"models {words}" for words in ("", "compare a b", "promote a", "rollback", "export a b")),
+    "models import .",
+    "evaluate scan.nii.gz scan.nii.gz",
+    "lsa run . .",
+    "lsa segment scan.nii.gz",
+    *("dataset", "train", "export", "forget a", "prune", "monitor"),
+]
+WITHOUT_A_WORKSPACE = {"phantom", "workflows", "submit"}
+FROM_THE_ENVIRONMENT = ["inbox", "pod plan --run r --pipeline annotate --output o"]
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_every_command_refuses_a_newer_format(on_s3, stored, tmp_path, monkeypatch, capsys):
+    calls = [call for call in NEWER_CALLS if call.split()[0] in COMMANDS]
+    assert {call.split()[0] for call in calls} == {*COMMANDS} - WITHOUT_A_WORKSPACE - {"inbox"}
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(next(stored.glob("studies/*/tracing/*/labels.nii.gz")), "scan.nii.gz")
+    Path("plans.json").write_text("{}")
+
+    def refuse_all(location, calls):
+        store = open_store(location)
+        store.write(MARKER_KEY, b'{"format": %d, "new": true}' % (FORMAT_VERSION + 1))
+        for call in calls:
+            with pytest.raises(SystemExit) as ended:
+                main(shlex.split(call))
+            assert ended.value.code == 2, call
+            assert "Upgrade angioflow" in capsys.readouterr().err, call
+        assert [item.key for item in store.listing("")] == [MARKER_KEY]
+
+    if not on_s3:
+        return refuse_all("newer", [f"{call} -o newer" for call in calls])
+    with minio(tmp_path):
+        for part in ("workspace", "inbox", "scans", "private"):
+            monkeypatch.setenv(f"ANGIOFLOW_{part.upper()}", f"s3://bucket/{part}")
+        calls = [f"{call} -o s3://bucket/workspace" for call in calls]
+        refuse_all("s3://bucket/workspace", calls + FROM_THE_ENVIRONMENT)
