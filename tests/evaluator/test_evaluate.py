@@ -15,9 +15,9 @@ from angioflow.records.label_sets import TOPBRAIN
 from angioflow.records.labels import LabelVersion
 from angioflow.stage.runner import run_stage
 from angioflow.store.workspace import Workspace
+from tests.browser import browser, show  # noqa: F401
 from tests.evaluator.cohorts import HU_BY_PHASE, labels, read_rows, save, values_in, write_cohort
 from tests.phantoms import TINY, write_study
-from tests.reporting.test_pages import browser, show  # noqa: F401
 
 HOSTILE = "=<img src=x>"
 

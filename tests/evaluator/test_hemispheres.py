@@ -15,10 +15,10 @@ from angioflow.records.labels import LabelVersion
 from angioflow.records.lsa import LSA, SIDES
 from angioflow.stage.runner import run_stage
 from angioflow.store.workspace import Workspace
+from tests.browser import browser, show  # noqa: F401
 from tests.evaluator.cohorts import read_rows, values_in
 from tests.evaluator.test_evaluate import cell
 from tests.phantoms import stored_as
-from tests.reporting.test_pages import browser, show  # noqa: F401
 
 LATTICE = Grid.axial((80, 60, 60), (0.7, 0.5, 0.5), (2, -9, 11))
 GOOD, SLOW, OOF = "connected-1a2b3c4d5e", "highres-0f9e8d7c6b", "oof"

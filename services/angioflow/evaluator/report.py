@@ -69,17 +69,22 @@ def _cell(mean: MeanScore) -> Markup:
     return stacked(Markup("{} ±{}").format(text, number(mean.sd)), span(mean.low, mean.high))
 
 
-def _metric_groups(plain: bool) -> list[list[str]]:
+def _metric_groups(findings: Findings, setting: Setting) -> list[Sequence[str]]:
     """The metrics of each table. Where the dynamic CTA paper's apply, they come first."""
-    first = LEADING if plain else [name for name, m in METRICS.items() if m.recall]
-    return [list(first), [name for name in METRICS if name not in first]]
+    groups: list[Sequence[str]] = [[name for name, metric in METRICS.items() if metric.recall]]
+    if findings.plain and setting == "binary":
+        groups = [LEADING]
+    elif len(findings.settings.units) > 1:
+        # In one table, the others would be wider than the page.
+        groups.append(LEADING)
+    return [*groups, [name for name in METRICS if not any(name in group for group in groups)]]
 
 
 def _score_tables(
     findings: Findings, setting: Setting, scans: Sequence[Scans], *, folded_as: str | None = None
 ) -> list[Markup]:
     tables: list[Markup] = []
-    for names in _metric_groups(findings.plain and setting == "binary"):
+    for names in _metric_groups(findings, setting):
         columns = metric_columns(names, findings.settings.units)
         rows: dict[tuple[Scans, str, str], dict[str, MeanScore]] = {}
         for mean in findings.means:
