@@ -1,5 +1,6 @@
 """`angioflow review` and `export` on phantoms that went through the real `lsa segment`."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -100,8 +101,10 @@ def test_labels_painted_anew_in_any_colour_come_back_and_are_measured(cli, start
     (row,) = cli("review", "import", NAME, file, "-o", workspace, "--json").rows
     assert np.array_equal(current(workspace), painted != 0)
     assert state_of(workspace).labels.unsure is None
-    assert "darkest voxel" in Path(row["report"]).read_text("utf-8")
-    assert_no_word_of_ct(row["change"])
+    page = Path(row["report"]).read_text("utf-8")
+    text = re.sub(r"<(script|style)\b.*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL)
+    assert "darkest voxel" in text
+    assert_no_word_of_ct(text)
     (measured,) = lsa.measure([started / NAME], None, workspace).scans
     assert (measured.method, measured.labels) == ("corrected", row["labels"])
 

@@ -81,7 +81,8 @@ def _as_values(layer: Layer, draft: Draft) -> Array:
     """Names decide where there are any, since Slicer numbers segments as it likes."""
     if draft.binary:
         value = draft.label_set.structures[0].value
-        return np.multiply(layer.volume.voxels != 0, value, dtype=value_type(draft.label_set))
+        painted: Array = layer.volume.voxels != 0
+        return painted.astype(value_type(draft.label_set)) * value
     voxels, by_name = layer.volume.voxels, {spelling(n): v for v, n in draft.names.items()}
     flat = np.flatnonzero(voxels != 0)
     found, which = np.unique(voxels.flat[flat], return_inverse=True)
