@@ -7,12 +7,13 @@ from scipy import ndimage
 
 from angioflow.black_blood.denoise import noise_level, non_local_means
 from angioflow.black_blood.geometry import CROP_MM, TERRITORY_MM, Region
-from angioflow.imaging.volume import Volume
+from angioflow.imaging.volume import Grid, Volume
 from angioflow.records.errors import BadInputError
 from angioflow.records.lsa import WHITE
 
 # The crop of a scan at 0.16 mm, or at 0.2 mm and tilted.
 MAX_CROP_VOXELS = 80_000_000
+_ORIGIN_STEP_MM = 1 / 256
 _COARSEST_MM = 1.5
 _LEAST_COVERED = 0.5
 # White matter is the brightest tissue of the territory, and fills about half of it.
@@ -25,6 +26,18 @@ class Cropped:
     denoised: Volume
     noise: float
     covered: float
+
+
+def steadied(scan: Volume) -> Volume:
+    """Canonical, with the origin rounded.
+
+    A header holds the origin in single precision, at a corner that depends on how the axes are
+    stored. That last digit would move the fitted region, and with it a few labels.
+    """
+    scan = scan.canonical()
+    matrix = scan.grid.index_to_lps.copy()
+    matrix[:3, 3] = np.rint(matrix[:3, 3] / _ORIGIN_STEP_MM) * _ORIGIN_STEP_MM
+    return Volume(scan.voxels, Grid(scan.grid.shape, matrix))
 
 
 def cropped(scan: Volume, region: Region) -> Cropped:

@@ -3,28 +3,33 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import ndimage
 
 from angioflow.black_blood.flux import dark_tubes
 from angioflow.black_blood.geometry import TERRITORY_MM, Region
 from angioflow.black_blood.linking import Prices, linked
 from angioflow.black_blood.parent_artery import ParentArtery
+from angioflow.imaging.coarse import cube_means
 from angioflow.imaging.volume import Array, Mask, Volume
 from angioflow.records.lsa import WHITE
 
 _LEVELS = WHITE
+_RADII_MM = (0.2, 0.3, 0.4, 0.5, 0.6)
+# Ventricles, cisterns and the parent artery would give the highest flux of all.
+_TISSUE, _TISSUE_CUBE_MM = 0.6 * WHITE, 2.0
 _MARGIN_MM = 4
-# Noise alone reaches about twice its median flux.
-_START_MEDIANS = 4.0
-_LEAST_START = 0.03 * WHITE
-_START_PRICES = Prices(vessel_from=0, path_from=-3)
+_RIDGE_SHARE = 0.7
+_START_NOISES = 0.45
+_LEAST_START = 0.015 * WHITE
 _LOG_ODDS_A_THRESHOLD = 6.0
-_PARENT_WALL_MM = 1.0
+_START_PRICES = Prices(vessel_from=0, path_from=-4, vessel_per_mm3=5, jump_per_mm=3, shortest_mm=8)
 
 
 def flux_within(denoised: Volume, mask: Mask) -> Array:
-    """As whole numbers below _LEVELS, and 0 outside the mask."""
-    flux: Array = dark_tubes(denoised).voxels.clip(max=_LEVELS - 1).astype(np.int16) * mask
-    return flux
+    """As whole numbers below _LEVELS, and 0 outside the mask and in dark fluid."""
+    mask = mask & (cube_means(denoised, _TISSUE_CUBE_MM) > _TISSUE)
+    flux = dark_tubes(denoised, _RADII_MM).voxels.clip(max=_LEVELS - 1)
+    return np.where(mask, flux.astype(np.int16), 0)
 
 
 def best_threshold(hemispheres: Iterable[tuple[Array, Mask, int]]) -> int:
@@ -42,14 +47,12 @@ def best_threshold(hemispheres: Iterable[tuple[Array, Mask, int]]) -> int:
     return 1 + int(dice[1:].argmax())
 
 
-def starting_labels(denoised: Volume, region: Region, artery: ParentArtery) -> Volume:
-    """Tubes that stand well above the scan's own noise, and lead to the parent artery."""
+def starting_labels(denoised: Volume, noise: float, region: Region, artery: ParentArtery) -> Volume:
+    """Tubes that stand above the scan's own noise, and lead to the parent artery."""
     wider = tuple((low - _MARGIN_MM, high + _MARGIN_MM) for low, high in TERRITORY_MM)
     flux = flux_within(denoised, region.on_both_sides(wider, denoised.grid))
-    threshold = max(_START_MEDIANS * np.median(flux[flux > 0]) if flux.any() else 0, _LEAST_START)
-    # The parent artery is the strongest tube of all.
-    strong = np.argwhere(flux > threshold / 2)
-    apart_mm = artery.distance_mm(denoised.grid.points_mm(strong), _PARENT_WALL_MM, np.inf)
-    flux[*strong[apart_mm < _PARENT_WALL_MM].T] = 0
+    # Flux spreads beyond a thin vessel's wall.
+    flux[flux < _RIDGE_SHARE * ndimage.maximum_filter(flux, (1, 3, 3))] = 0
+    threshold = max(_START_NOISES * noise * WHITE, _LEAST_START)
     log_odds = _LOG_ODDS_A_THRESHOLD * (flux / np.float32(threshold) - 1)
     return linked(Volume(log_odds, denoised.grid), artery, _START_PRICES)

@@ -4,10 +4,10 @@ Black blood does not tell it from the dark cistern around it, so the two are tak
 """
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from angioflow.black_blood.geometry import Bounds, Region
+from angioflow.imaging.coarse import cube_means
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Floats, Volume
 from angioflow.records.lsa import WHITE, Side
@@ -23,18 +23,21 @@ class ParentArtery:
     def __init__(self, denoised: Volume, region: Region) -> None:
         (_, side_mm), *others = _ZONE_MM
         zone = denoised.cropped(region.box(((-side_mm, side_mm), *others), denoised.grid))
-        size = 2 * np.rint(_CUBE_MM / zone.grid.spacing_zyx_mm / 2 - 0.49).astype(int) + 1
-        dark = ndimage.uniform_filter(zone.voxels, size) < _DARK
+        dark = cube_means(zone, _CUBE_MM) < _DARK
         voxels = VoxelSet.of(dark & region.on_both_sides(_ZONE_MM, zone.grid), zone.grid)
-        self.points_mm = voxels[voxels.in_parts_of(_LEAST_MM3)].points_mm()
-        self._region, self._tree = region, KDTree(self.points_mm, balanced_tree=False)
+        voxels = voxels[voxels.in_parts_of(_LEAST_MM3)]
+        self._wall_mm = voxels[voxels.on_surface()].points_mm()
+        self._region, self._tree = region, KDTree(self._wall_mm, balanced_tree=False)
 
-    def distance_mm(self, points_lps_mm: Floats, most_mm: float, unfound_mm: float = 0) -> Floats:
-        """At most `most_mm`. On a side where none was found it is 0, so that nothing is lost."""
+    def distance_mm(self, points_lps_mm: Floats, most_mm: float) -> Floats:
+        """To its wall, and at most `most_mm`.
+
+        On a side where none was found it is 0, so that nothing is lost.
+        """
         distance_mm = self._tree.query(points_lps_mm, distance_upper_bound=most_mm)[0]
         left = self._region.is_on("left", points_lps_mm)
         found = np.where(left, self.is_found("left"), self.is_found("right"))
-        return np.where(found, np.minimum(distance_mm, most_mm), unfound_mm)
+        return np.where(found, np.minimum(distance_mm, most_mm), 0)
 
     def is_found(self, side: Side) -> bool:
-        return bool(self._region.is_on(side, self.points_mm).any())
+        return bool(self._region.is_on(side, self._wall_mm).any())

@@ -79,7 +79,9 @@ def measure(request: MeasurementRequest, attempt: Attempt) -> LsaResult:
     scan = _Scan(attempt, own_grid, denoised, region, ParentArtery(denoised, region))
     found = _found(request, scan)
     forest = rooted_forest(found.voxels, region)
-    measures = {side: measures_of(forest, side, region, scan.artery) for side in found.sides}
+    measures = {
+        side: measures_of(forest, side, region, scan.artery, denoised.grid) for side in found.sides
+    }
     findings = [
         *found.findings,
         *verdict.scan_findings(request.crop, denoised.grid),
@@ -141,7 +143,7 @@ def _found(request: MeasurementRequest, scan: _Scan) -> _Found:
     if isinstance(source, GivenLabels):
         return _given(source, request.crop.raw, scan)
     if source is None:
-        labels = starting_labels(scan.denoised, scan.region, scan.artery)
+        labels = starting_labels(scan.denoised, request.crop.noise, scan.region, scan.artery)
         origin = "The labels are optimally oriented flux, with no model."
         return _Found(nonzero_voxels(labels)[0], "oof", origin, [verdict.STARTING])
     findings = list(verdict.likeness_findings(source.channels.likeness))

@@ -7,7 +7,7 @@ import numpy as np
 
 from angioflow.black_blood.alignment import refined_region, typical_anatomy
 from angioflow.black_blood.channels import Placed, channels_of
-from angioflow.black_blood.crop import cropped
+from angioflow.black_blood.crop import cropped, steadied
 from angioflow.black_blood.flux_labels import best_threshold, flux_within
 from angioflow.black_blood.geometry import Region
 from angioflow.black_blood.region import find_region, region_at
@@ -34,7 +34,7 @@ from angioflow.stage.runner import Attempt
 
 
 def crop(request: CropRequest, attempt: Attempt) -> Crop:
-    scan, centre = stored_volume(attempt, request.image).canonical(), request.centre_lps_mm
+    scan, centre = steadied(stored_volume(attempt, request.image)), request.centre_lps_mm
     # Rounded, so that no later fingerprint depends on the machine's arithmetic.
     to_lps = (find_region(scan) if centre is None else region_at(scan, centre)).round(6) + 0.0
     cut = cropped(scan, Region(to_lps))

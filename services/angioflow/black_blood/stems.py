@@ -1,20 +1,26 @@
 """Count and measure each hemisphere's LSAs, from the centrelines of their labels."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
 
 from angioflow.black_blood.geometry import Region
 from angioflow.black_blood.parent_artery import ParentArtery
 from angioflow.imaging.sparse import VoxelSet
-from angioflow.imaging.volume import Array, Floats, Mask
+from angioflow.imaging.volume import Array, Floats, Grid, Mask
 from angioflow.records.lsa import Measures, Side
 from angioflow.vessels import trees
 from angioflow.vessels.graph import Forest, forest_of
 
 _NEAR_PARENT_MM = 5.0
-_SHORTEST_STEM_MM = 3.0
-_SHORTEST_BRANCH_MM = 1.5
-# Stems that touch share a tree. A second low end is a stem's if it rises this far to join it.
-_RISE_MM = 0.8
+_SHORTEST_MM = 3.0
+# Labels can't tell a short common trunk from two stems that touch, so stems are counted across
+# these heights above a tree's lowest point, and the highest count stands.
+_STEM_LEVELS_MM = np.arange(1.0, 6.1)
+# Where two vessels touch and part again, their loop is cut, and the cut ends are no tips.
+_CUT_VOXELS = 1.5
+_CUT_DETOUR = 3.0
 
 
 def rooted_forest(voxels: VoxelSet, region: Region) -> Forest:
@@ -29,33 +35,55 @@ def rooted_forest(voxels: VoxelSet, region: Region) -> Forest:
     return Forest(forest.points_mm[order], forest.radius_mm[order], parent)
 
 
-def measures_of(forest: Forest, side: Side, region: Region, artery: ParentArtery) -> Measures:
-    """A tree belongs to the side of its root."""
+def measures_of(
+    forest: Forest, side: Side, region: Region, artery: ParentArtery, grid: Grid
+) -> Measures:
+    """A tree belongs to the side of its root. `grid` is that of the labels."""
     parent, points_mm = forest.parent, forest.points_mm
     step_mm = trees.steps_mm(parent, points_mm)
     root = np.flatnonzero(parent < 0)[np.cumsum(parent < 0) - 1]
-    own = region.is_on(side, points_mm[root])
-    if not (total_mm := float(step_mm[own].sum())):
+    own = region.is_on(side, points_mm[root]) & (np.bincount(root, step_mm)[root] > 0)
+    if not own.any():
         return Measures(
             stems=0, branches=0, length_mm=0, tortuosity=None, radius_mm=None, fragments=0
         )
     tips, starts, length_mm = _vessels(parent, step_mm, own)
     height_mm = region.own_mm(points_mm)[:, 2]
-    near = artery.distance_mm(points_mm, 2 * _NEAR_PARENT_MM) <= _NEAR_PARENT_MM
-    is_main = parent[starts] < 0
-    fed = near[root[tips]] & (np.bincount(root, step_mm)[root[tips]] >= _SHORTEST_STEM_MM)
-    second = ~is_main & fed & near[tips] & (height_mm[starts] - height_mm[tips] >= _RISE_MM)
-    forks = np.count_nonzero(~is_main & ~second & fed & (length_mm >= _SHORTEST_BRANCH_MM))
-    chord_mm = np.linalg.norm(points_mm[tips] - points_mm[starts], axis=1)
-    long = chord_mm > 0
+    fed = artery.distance_mm(points_mm[root[tips]], 2 * _NEAR_PARENT_MM) <= _NEAR_PARENT_MM
+    fed &= np.bincount(root, step_mm)[root[tips]] >= _SHORTEST_MM
+    low_mm, high_mm = np.sort([height_mm[tips], height_mm[starts]], axis=0) - height_mm[root[tips]]
+    counted = fed & (length_mm >= _SHORTEST_MM / 2)
+    crossing = [
+        np.bincount(root[tips], counted & (low_mm <= level_mm) & (level_mm < high_mm))
+        for level_mm in _STEM_LEVELS_MM
+    ]
+    stems = int(np.max([*crossing, np.bincount(root[tips], fed) > 0], axis=0).sum())
+    # Each stem and each branch ends in one tip, away from the parent artery.
+    ends = fed & (length_mm >= _SHORTEST_MM) & _is_free(tips, forest, grid)
+    ends &= height_mm[tips] - height_mm[root[tips]] > _STEM_LEVELS_MM[-1]
+    chord_mm = np.linalg.norm(points_mm[tips] - points_mm[starts], axis=1).clip(min=1e-6)
     return Measures(
-        stems=np.count_nonzero(is_main & fed) + np.count_nonzero(second),
-        # The upper part of a second stem leaves the shared tree as a fork.
-        branches=max(forks - np.count_nonzero(second), 0),
-        length_mm=round(total_mm, 1),
-        tortuosity=round(np.average(length_mm[long] / chord_mm[long], weights=length_mm[long]), 3),
+        stems=stems,
+        branches=max(np.count_nonzero(ends) - stems, 0),
+        length_mm=round(length_mm.sum(), 1),
+        tortuosity=round(np.average(length_mm / chord_mm, weights=length_mm), 3),
         radius_mm=round(np.average(forest.radius_mm[own], weights=step_mm[own]), 3),
-        fragments=np.count_nonzero(is_main & ~fed),
+        fragments=np.count_nonzero((parent[starts] < 0) & ~fed),
+    )
+
+
+def _is_free(tips: Array, forest: Forest, grid: Grid) -> Mask:
+    """No point lies right beside the tip that is far from it along the tree."""
+    reach_mm = _CUT_VOXELS * float(grid.spacing_zyx_mm.max())
+    children, parents = trees.links_of(forest.parent)
+    step_mm = trees.steps_mm(forest.parent, forest.points_mm)[children] + 1e-9
+    graph = sparse.csr_array((step_mm, (children, parents)), shape=(len(forest.parent),) * 2)
+    beside = KDTree(forest.points_mm).query_ball_point(forest.points_mm[tips], reach_mm)
+    return np.array(
+        [
+            np.isfinite(dijkstra(graph, False, tip, limit=_CUT_DETOUR * reach_mm)[near]).all()
+            for tip, near in zip(tips, beside, strict=True)
+        ]
     )
 
 

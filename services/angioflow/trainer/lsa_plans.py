@@ -14,6 +14,7 @@ class _Network:
     patch: Sequence[int]
     channels: int
     """It takes so many of the first."""
+    batch: int = 4
 
 
 _HIGHRES = {
@@ -26,8 +27,10 @@ NETWORKS = {
         plain_unet(
             [8, 16, 32, 64], n_conv_per_stage=[1, 2, 2, 2], n_conv_per_stage_decoder=[1] * 3
         ),
-        patch=[32, 32, 32],
+        # Two large patches teach more than four small ones, which are mostly border.
+        patch=[48, 48, 32],
         channels=len(CHANNELS),
+        batch=2,
     ),
     "highres": _Network(_HIGHRES, patch=[48, 48, 48], channels=2),
     "unet": _Network(
@@ -61,6 +64,7 @@ def lsa_plan(name: str, description: Json, spacing_mm: Sequence[float]) -> Netwo
         description,
         network.architecture,
         patch=network.patch,
+        batch=network.batch,
         spacing_mm=spacing_mm,
         windows=[_WINDOWS[channel] for channel in channels],
         scheme="CTNormalization",

@@ -121,12 +121,13 @@ def own_plans(
     spacing_mm: Sequence[float],
     windows: Sequence[Json],
     scheme: str,
+    batch: int = 4,
 ) -> Json:
     """For a network with batch norm. `windows` are nnU-Net's statistics of each channel."""
     configuration: Json = {
         "data_identifier": f"{name}_{CONFIGURATION}",
         "preprocessor_name": "DefaultPreprocessor",
-        "batch_size": 4,
+        "batch_size": batch,
         "patch_size": list(patch),
         TILE_KEY: [128, 128, 128],
         "spacing": list(spacing_mm),

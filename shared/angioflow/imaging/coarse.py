@@ -48,6 +48,13 @@ def _block_means(voxels: Array, factors: Array, out: Array) -> None:
                 means[x] = rounded[np.uint64(x * fx)]
 
 
+def cube_means(volume: Volume, side_mm: float) -> Array:
+    """Around each voxel, over the odd number of voxels that is nearest to this side."""
+    size = 2 * np.floor(side_mm / volume.grid.spacing_zyx_mm / 2 + 0.01).astype(int) + 1
+    means: Array = ndimage.uniform_filter(volume.voxels, size)
+    return means
+
+
 def distance_to_mm(mask: Mask, grid: Grid) -> Floats:
     """Infinite everywhere if the mask is empty."""
     if not mask.any():

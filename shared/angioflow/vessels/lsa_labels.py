@@ -1,8 +1,8 @@
 """Where a black-blood scan's labels lie: on which sides, and whether on its vessels."""
 
 import numpy as np
-from scipy import ndimage
 
+from angioflow.imaging.coarse import cube_means
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Mask, Volume, transform_points
 from angioflow.records.lsa import SIDES, WHITE, Side
@@ -24,6 +24,5 @@ def labelled_sides(voxels: VoxelSet, region_to_lps: Floats) -> list[Side]:
 
 def are_dark(raw: Volume, indices_zyx: Array) -> bool:
     """Whether these voxels of a crop are, on average, darker than their surroundings."""
-    size = 2 * np.rint(_SURROUNDINGS_MM / raw.grid.spacing_zyx_mm / 2).astype(int) + 1
-    darkness = (ndimage.uniform_filter(raw.voxels, size) - raw.voxels)[*indices_zyx.T]
+    darkness = (cube_means(raw, _SURROUNDINGS_MM) - raw.voxels)[*indices_zyx.T]
     return bool(len(darkness) and darkness.mean() >= _LEAST_DARKNESS)

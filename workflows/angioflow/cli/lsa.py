@@ -169,6 +169,45 @@ def measure(
     )
 
 
+@command.command(sort_key=3)
+def phantom(
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("angioflow-lsa-phantom"),
+    subjects: int = 1,
+    seed: int = 0,
+    noise: float | None = None,
+    spacing_mm: tuple[float, float, float] | None = None,
+    whole_head: Switch = False,
+    crowded: Switch = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Write simulated scans, with their labels and true counts.
+
+    Parameters
+    ----------
+    output
+        A new folder.
+    subjects
+        How many to simulate.
+    seed
+        Of the first subject.
+    noise
+        As a share of white matter's signal; 0.06.
+    spacing_mm
+        X Y Z; 0.5 each.
+    whole_head
+        Else a block around the basal ganglia.
+    crowded
+        Let the vessels touch.
+    """
+    require_extra("imaging")
+    from angioflow.local.lsa_phantom import phantom
+
+    how = {"noise": noise, "spacing_mm": spacing_mm, "whole_head": whole_head, "crowded": crowded}
+    given = {name: value for name, value in how.items() if value is not None}
+    print_result(asdict(phantom(output, subjects=subjects, seed=seed, **given)), as_json=as_json)
+
+
 def _listed(text: str | None) -> list[str] | None:
     return None if text is None else text.casefold().replace("-", "_").replace(",", " ").split()
 

@@ -23,7 +23,7 @@ from angioflow.records.models import TrainedModel
 from angioflow.records.study import IngestRecord
 from angioflow.segmenter.request import LSA_ODDS, OddsRequest
 from angioflow.store.models import model_or_promoted
-from angioflow.store.studies import black_blood_studies, human_labels
+from angioflow.store.studies import human_labels
 
 
 def given_labels(run: Run, ingest: IngestRecord) -> GivenLabels | None:
@@ -115,17 +115,8 @@ def _as_labelled(run: Run, study: str) -> MeasurementRequest | None:
 
 
 def table_request(run: Run, steps: Sequence[StudyStep]) -> TableRequest:
-    """Of the run's own scans; on a cluster, which takes only the new ones, of all."""
-    failed = run.failures(steps)
-    if run.sources:
-        results = [run.result(LSA_MEASUREMENT, study) for study in run.sources]
-    else:
-        results = [state.annotation for state in black_blood_studies(run.workspace)]
-    refused = {each.study for each in failed}
-    return TableRequest(
-        results=[each for each in results if each and each.ingest.study not in refused],
-        failed=failed,
-    )
+    results = (run.result(LSA_MEASUREMENT, study) for study in run.sources)
+    return TableRequest(results=[each for each in results if each], failed=run.failures(steps))
 
 
 def _tabulated(name: str, *steps: StudyStep) -> Pipeline:

@@ -1,0 +1,264 @@
+"""`angioflow lsa` as a user runs it, on phantoms, with one short training for all tests."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from angioflow.imaging.files import read_volume
+from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.volume import Volume
+from angioflow.local import lsa, models
+from angioflow.local.forget import forget
+from angioflow.local.segment import segment as segment_cta
+from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
+from angioflow.pipelines.settings import load_settings
+from angioflow.records.errors import BadInputError
+from angioflow.records.lsa import REGIONAL_MASK
+from angioflow.store.models import model_named
+from angioflow.store.workspace import Workspace
+from tests.properties.orientations import (
+    assert_same_in_space,
+    assert_stored_like,
+    other_ways,
+    write_stored,
+)
+
+
+def rows(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def only(measurements):
+    assert not measurements.failures
+    (scan,) = measurements.scans
+    return scan
+
+
+def dice(one, other):
+    one, other = (read_volume(Path(file)).canonical().voxels != 0 for file in (one, other))
+    return 2 * (one & other).sum() / (one.sum() + other.sum())
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory, cli):
+    """Subjects 0 and 1 are trained on, 2 and 3 are the test, and 4 has no labels."""
+    folder = tmp_path_factory.mktemp("lsa") / "cohort"
+    cli("lsa", "phantom", "-o", folder, "--subjects", 5, "--noise", 0.04)
+    (folder / "labels/sub-004.nii.gz").rename(folder / "withheld.nii.gz")
+    splits = ["train", "train", "test", "test", ""]
+    lines = [f"images/sub-00{n}.nii.gz,p{n},{split}" for n, split in enumerate(splits)]
+    (folder / "list.csv").write_text("\n".join(["study,patient,split", *lines]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(cohort, cli):
+    workspace = cohort.parent / "workspace"
+    arguments = cohort / "list.csv", cohort / "labels", "--methods", "connected,OOF"
+    done = cli("lsa", "run", *arguments, "-o", workspace, "--steps", 250, "--json")
+    assert "sub-004.nii.gz: it has no labels" in done.stderr
+    return workspace, done.rows[0]
+
+
+@pytest.fixture
+def subject(tmp_path):
+    def write(seed=30, change=lambda labels, _: labels, **settings):
+        made = simulate_subject(BlackBloodSettings(**settings), seed)
+        write_nifti(tmp_path / "scan.nii.gz", made.scan)
+        labels = change(made.labels.voxels.astype(np.uint8), made)
+        write_nifti(tmp_path / "drawn.nii.gz", Volume(labels, made.labels.grid))
+        return [tmp_path / "scan.nii.gz"], tmp_path / "drawn.nii.gz", tmp_path / "workspace"
+
+    return write
+
+
+def test_run_learns_compares_and_says_how_long_it_trained(trained):
+    _, result = trained
+    model = result["model"]
+    assert result["promoted"]
+    assert (result["training_scans"], result["steps"]) == (2, {model: 250})
+    assert result["undertrained"] == [model]
+    assert result["scores"][model]["dice"] > max(0.4, result["scores"]["oof"]["dice"])
+    scores = rows(result["table"])
+    assert {"dice", "cldice", "hd95_mm", "hd95_voxels", "avd_mm", "avd_voxels"} <= {
+        row["metric"] for row in scores
+    }
+    assert len({row["case"] for row in scores}) == 4
+    assert len({row["patient"] for row in scores}) == 2
+    assert "had 250 steps" in Path(result["report"]).read_text()
+
+
+def test_the_regional_mask_owes_nothing_to_the_test_subjects(cohort, trained, tmp_path):
+    workspace, result = trained
+    shutil.copytree(workspace, tmp_path / "workspace")
+    labels = shutil.copytree(cohort / "labels", tmp_path / "labels")
+    drawn = read_volume(labels / "sub-002.nii.gz")
+    drawn.voxels[len(drawn.voxels) // 2 :] = 0
+    write_nifti(labels / "sub-002.nii.gz", drawn)
+    settings = load_settings(None, {"lsa.methods": ["connected"], "training.steps": 250})
+    again, _ = lsa.run([cohort / "list.csv"], labels, tmp_path / "workspace", settings)
+    # A model's name is a digest of all that it learned from, the mask included.
+    assert again.model == result["model"]
+    assert again.scores[again.model] != result["scores"][again.model]
+    assert REGIONAL_MASK in model_named(Workspace.open(workspace), again.model).files
+
+
+def test_segment_writes_one_table_and_marks_what_the_model_saw(cohort, trained, cli, tmp_path):
+    workspace, result = trained
+    images = [cohort / f"images/sub-00{n}.nii.gz" for n in (0, 4)]
+    named = tmp_path / "named.csv"
+    done = cli("lsa", "segment", *images, "-o", workspace, "--table", named, "--json").rows
+    assert [(row["model"], row["trained_on"]) for row in done] == [
+        (result["model"], True),
+        (result["model"], False),
+    ]
+    assert dice(done[1]["labels"], cohort / "withheld.nii.gz") > 0.4
+    table = rows(done[0]["table"])
+    assert [(row["side"], row["trained_on"], row["verdict"]) for row in table] == [
+        (side, seen, "pass") for seen in "10" for side in ("left", "right")
+    ]
+    assert table[2]["length_mm"] == str(done[1]["left"]["length_mm"])
+    assert [row["source"] for row in rows(named)] == [str(i) for i in images for _ in "lr"]
+    assert not any(b"sub-00" in f.read_bytes() for f in workspace.rglob("*.*") if f.is_file())
+    assert "exists" in cli("lsa", "segment", *images, "--table", named, expect=2).stderr
+
+
+def test_left_is_the_patients_left_however_the_scan_is_stored(trained, tmp_path):
+    made = simulate_subject(BlackBloodSettings(noise=0.04, stems=(5, 2)), 31)
+    ways = [None, *other_ways(7, 2)]
+    files = [tmp_path / f"{n}.nii.gz" for n in range(len(ways))]
+    write_nifti(files[0], made.scan)
+    for file, way in zip(files[1:], ways[1:], strict=True):
+        write_stored(file, made.scan, way)
+    first, *others = lsa.segment(files, trained[0]).scans
+    assert first.left["length_mm"] > 1.5 * first.right["length_mm"]
+    for file, other in zip(files[1:], others, strict=True):
+        assert_stored_like(other.labels, file)
+        assert_same_in_space(other.labels, first.labels)
+        assert (other.left, other.right) == (first.left, first.right)
+
+
+def test_a_whole_head_at_another_voxel_size(trained, subject):
+    images, labels, _ = subject(whole_head=True, noise=0.04, spacing_mm=(0.65, 0.6, 0.6))
+    scan = only(lsa.segment(images, trained[0]))
+    assert_stored_like(scan.labels, images[0])
+    assert dice(scan.labels, labels) > 0.3
+
+
+def test_an_exported_model_brings_its_mask_along(cohort, trained, tmp_path):
+    workspace, result = trained
+    folder = models.export_model(result["model"], tmp_path / "model", workspace)
+    images = [cohort / "images/sub-003.nii.gz"]
+    there = only(lsa.segment(images, tmp_path / "other", model=folder))
+    assert dice(there.labels, only(lsa.segment(images, workspace)).labels) == 1
+    (folder / REGIONAL_MASK).unlink()
+    with pytest.raises(BadInputError, match="Export the model again"):
+        lsa.segment(images, tmp_path / "third", model=folder)
+
+
+def test_each_pipeline_has_its_own_promoted_model(cohort, trained, tmp_path):
+    workspace, model = shutil.copytree(trained[0], tmp_path / "workspace"), trained[1]["model"]
+    images = [cohort / "images/sub-003.nii.gz"]
+    with pytest.raises(BadInputError, match="No model is promoted"):
+        segment_cta(images, workspace)
+    with pytest.raises(BadInputError, match="lsa segment"):
+        segment_cta(images, workspace, model=model)
+    assert models.rollback(workspace, "lsa") == (model, None)
+    with pytest.raises(BadInputError, match="--model oof"):
+        lsa.segment(images, workspace)
+    assert models.promote(model, workspace).promoted
+
+
+def test_forget_leaves_no_image_of_a_subject(cohort, trained, tmp_path):
+    workspace = shutil.copytree(trained[0], tmp_path / "workspace")
+    for patient, learned in (("p0", [trained[1]["model"]]), ("p2", [])):
+        done = forget(patient, workspace, dry_run=True)
+        assert done.models == learned
+        (study,) = done.studies
+        assert any(study in str(file) for file in workspace.rglob("*"))
+
+
+def test_the_papers_networks_train_and_predict(tmp_path, cli):
+    cli("lsa", "phantom", "-o", tmp_path / "c", "--subjects", 2, "--spacing-mm", 1, 1, 1)
+    folders = tmp_path / "c/images", tmp_path / "c/labels"
+    flags = "--methods", "highres,unet", "--steps", 1, "--json"
+    (result,) = cli("lsa", "run", *folders, "-o", tmp_path / "w", *flags).rows
+    assert result["undertrained"] == list(result["scores"]) == list(result["steps"])
+    for name in result["steps"]:
+        model = model_named(Workspace.open(tmp_path / "w"), name)
+        assert "batches of 4 patches of 48 x 48 x 48" in model.training.method
+        plan = json.loads((tmp_path / "w" / model.files["dataset.json"].key).read_text())
+        assert plan["channel_names"] == {"0": "denoised", "1": "regional_mask"}
+
+
+def test_flux_starts_labels_with_no_model(subject):
+    images, labels, workspace = subject()
+    scan = only(lsa.segment(images, workspace, model="oof"))
+    assert (scan.method, scan.verdict) == ("oof", "check")
+    assert dice(scan.labels, labels) > 0.25
+
+
+def test_a_noisy_scan_fails_and_a_scan_of_elsewhere_keeps_its_row(subject, tmp_path):
+    images, labels, workspace = subject(noise=0.2)
+    assert "noise is" in " ".join(only(lsa.measure(images, labels, workspace)).reasons)
+    head = simulate_subject(BlackBloodSettings(whole_head=True, spacing_mm=(1, 1, 1)), 3).scan
+    top = head.canonical().cropped((slice(-55, None), slice(None), slice(None)))
+    write_nifti(tmp_path / "top.nii.gz", top)
+    done = lsa.segment([*images, tmp_path / "top.nii.gz"], workspace, model="oof")
+    (failure,) = done.failures
+    assert "top.nii.gz" in str(failure.error)
+    assert "--centre-mm" in str(failure.error)
+    assert [(row["side"], row["verdict"]) for row in rows(done.table)] == [
+        ("left", "fail"),
+        ("right", "fail"),
+        ("", "fail"),
+    ]
+
+
+def on_left(made):
+    return (
+        made.labels.grid.points_mm(np.moveaxis(np.indices(made.labels.grid.shape), 0, -1))[..., 0]
+        > made.region[0, 3]
+    )
+
+
+def test_labels_of_one_side_in_several_colours(subject):
+    def change(labels, made):
+        return (
+            labels * on_left(made) * (1 + np.arange(len(labels), dtype=np.uint8) % 3)[:, None, None]
+        )
+
+    scan = only(lsa.measure(*subject(change=change, stems=(4, 3))))
+    assert (scan.verdict, scan.left["stems"], scan.right) == ("pass", 4, None)
+
+
+def test_mirrored_labels_are_caught(subject):
+    scan = only(lsa.measure(*subject(change=lambda labels, _: labels[..., ::-1])))
+    assert scan.verdict == "fail"
+    assert "no darker" in " ".join(scan.reasons)
+
+
+def test_a_labelled_parent_artery_is_named_and_can_be_left_out(subject):
+    def change(labels, _):
+        labels[10:17, 40:47, 60:120] = 5
+        return labels
+
+    given = subject(change=change, stems=(3, 3))
+    assert "--label-values 1 " in " ".join(only(lsa.measure(*given)).reasons)
+    scan = only(lsa.measure(*given, load_settings(None, {"lsa.label_values": [1]})))
+    assert (scan.verdict, scan.left["stems"], scan.right["stems"]) == ("pass", 3, 3)
+
+
+def test_a_moved_crop_reports_the_labels_that_it_loses(subject):
+    given = subject(whole_head=True, spacing_mm=(0.7, 0.7, 0.7))
+    found = only(lsa.measure(*given))
+    made = simulate_subject(BlackBloodSettings(whole_head=True, spacing_mm=(0.7, 0.7, 0.7)), 30)
+    moved = only(lsa.measure(*given, centre_lps_mm=tuple((made.region @ [0, 0, -30, 1])[:3])))
+    assert "The crop loses" not in " ".join(found.reasons)
+    assert "The crop loses" in " ".join(moved.reasons)
+    assert dice(moved.labels, given[1]) == 1
