@@ -15,7 +15,7 @@ CaseT = TypeVar("CaseT", bound=Scanned)
 
 def fair_cases(scored: Sequence[TrainedModel], cases: Sequence[CaseT]) -> list[CaseT]:
     """The test cases that are new to every model. The first, the candidate, may have seen none."""
-    seen = [sorted({case.patient for case in cases if model.has_seen(case)}) for model in scored]
+    seen = [sorted(model.seen_patients(cases)) for model in scored]
     if seen and seen[0]:
         raise BadInputError(
             f"The model {scored[0].name} was trained on the test patient {', '.join(seen[0])}, so "

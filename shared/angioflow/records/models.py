@@ -1,6 +1,7 @@
 """A trained model: an immutable version that leads back to its data."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Literal, Protocol
 
@@ -111,7 +112,11 @@ class TrainedModel(Model):
     task: Task = "cta"
 
     def has_seen(self, case: Scanned) -> bool:
-        return case.patient in self.patients or case.study in self.studies
+        return bool(self.seen_patients([case]))
+
+    def seen_patients(self, cases: Iterable[Scanned]) -> set[str]:
+        patients, studies = set(self.patients), set(self.studies)
+        return {case.patient for case in cases if case.patient in patients or case.study in studies}
 
 
 class Promotion(Model):

@@ -16,6 +16,7 @@ COHORT = "cohort"
 """The subject of stages that work on many studies at once."""
 LATEST = "latest.json"
 SPARE = ".spare"
+STUDY_ID = re.compile(r"s-[0-9a-f]{12}")
 
 _ATTEMPT = re.compile(r".*?/\d{8}T\d{6}-[0-9a-f]+(?=/)")
 _SECOND_COPY = re.compile(r"((?<=/\d{6})-[^/]+\.json|\.spare)$")

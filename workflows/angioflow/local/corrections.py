@@ -12,7 +12,7 @@ from angioflow.review.take_back import Outside, require_not_outdated, take_back
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt
 from angioflow.store import layout
-from angioflow.store.studies import as_reported, before_last_correction, study_state
+from angioflow.store.studies import as_reported, before_last_correction, review_log, study_state
 
 
 def import_edited(
@@ -111,13 +111,14 @@ def _correct(
     attempt = Attempt(workspace, layout.attempt_prefix(layout.study_subject(state.study), "review"))
     try:
         correction = files.keep(after.with_kinds_from(before), change, attempt)
+        decisions = len(review_log(workspace, state.study).history())
         if study_state(workspace, state.study) != state:
             cause = "Its labels were changed meanwhile by another command. Run this one again."
             raise PassingFaultError(cause, source=study)
     except BaseException:
         workspace.store.delete(attempt.prefix)
         raise
-    desk.decide(state.study, correction)
+    desk.decide(state.study, correction, after=decisions)
     return desk.shown(desk.find(state.study), change)
 
 

@@ -1,7 +1,6 @@
 """Erase a patient from a workspace and from the user's table."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +20,6 @@ from angioflow.store import layout, models
 from angioflow.store.workspace import Workspace
 
 _OWNING_STAGES = (INGEST.name, CASE_IMPORT.name)
-_STUDY_ID = re.compile(r"s-[0-9a-f]{12}")
 
 
 class _Owned(BaseModel):
@@ -146,9 +144,12 @@ def _evaluations(
         summary = json.loads(space.store.read(f"{prefix}/summary.json") or b"{}")
         cases = [*summary.get("cases", []), *summary.get("left_out", [])]
         texts = {text for case in cases for text in (case["case"], case.get("patient")) if text}
-        if any(ids & {text, identity.patient_id(text), *_STUDY_ID.findall(text)} for text in texts):
+        if any(
+            ids & {text, identity.patient_id(text), *layout.STUDY_ID.findall(text)}
+            for text in texts
+        ):
             theirs.append(prefix)
-        elif not cases or not all(_STUDY_ID.search(case["case"]) for case in cases):
+        elif not cases or not all(layout.STUDY_ID.search(case["case"]) for case in cases):
             unchecked.append(prefix)
     return theirs, unchecked
 

@@ -4,16 +4,20 @@ A study is named by its id, the start of its id, or the path or name of its sour
 """
 
 import getpass
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
+from pathlib import Path
 
-from angioflow.local.identity import Identity
+from angioflow.local.identity import Identity, TableRow
 from angioflow.local.study_names import studies_called
 from angioflow.records.errors import BadInputError
 from angioflow.records.label_sets import find_label_set
 from angioflow.records.labels import LabelSet
 from angioflow.records.review import Acceptance, Correction, Decision, Undoing
+from angioflow.store import layout
 from angioflow.store.events import Event
 from angioflow.store.studies import (
     AnyState,
@@ -72,8 +76,22 @@ class Desk:
         row = self._identity and self._identity.row(study)
         return row.scan.shown_as if row else None
 
+    @cached_property
+    def _rows(self) -> list[TableRow]:
+        return self._identity.rows() if self._identity else []
+
+    @cached_property
+    def _by_source(self) -> dict[str, list[str]]:
+        studies = defaultdict(list)
+        for row in self._rows:
+            studies[row.scan.shown_as].append(row.study)
+        return studies
+
     def find(self, name: Location) -> AnyState:
-        found = studies_called(self.workspace, self._identity, str(name))
+        # Thousands may be named at once, so a whole id or source is not searched for.
+        whole = [str(name)] if layout.STUDY_ID.fullmatch(str(name)) else None
+        found = whole or self._by_source.get(str(Path(name).expanduser().resolve()))
+        found = found or studies_called(self.workspace, self._identity, str(name), rows=self._rows)
         states = [state for study in found if (state := study_state(self.workspace, study))]
         if len(states) == 1:
             return states[0]
@@ -90,12 +108,16 @@ class Desk:
             raise BadInputError(cause, source=self.source(state.study) or state.study)
         return find_label_set(str(name)) if name else None
 
-    def decide(self, study: str, action: Correction | Acceptance | Undoing) -> None:
+    def decide(
+        self, study: str, action: Correction | Acceptance | Undoing, after: int | None = None
+    ) -> None:
         try:
             author = self._author or getpass.getuser()
         except (KeyError, OSError) as error:
             raise BadInputError("This account has no name. Give --author.") from error
-        review_log(self.workspace, study).append(Decision(action=action), author=author)
+        review_log(self.workspace, study).append(
+            Decision(action=action), author=author, after=after
+        )
 
     def shown(self, state: AnyState, change: str | None = None) -> Reviewed:
         return Reviewed(
@@ -122,7 +144,8 @@ def list_studies(workspace: Location) -> list[Reviewed]:
         return state.accepted, _WORST_FIRST.index(annotation.verdict), -faults, -unsure
 
     desk = Desk(workspace)
-    return [desk.shown(state) for state in sorted(reviewable_studies(desk.workspace), key=rank)]
+    states = sorted(reviewable_studies(desk.workspace), key=rank)
+    return list(desk.workspace.store.each(desk.shown, states))
 
 
 def accept(

@@ -41,7 +41,7 @@ def _preset(run: Run) -> PresetName:
 
 def _validation(run: Run) -> list[str]:
     dataset, fold = run.record(DATASET_BUILDER), run.plan.settings.training.fold
-    patients = [] if fold == "all" or fold >= len(dataset.folds) else dataset.folds[fold]
+    patients = set(() if fold == "all" or fold >= len(dataset.folds) else dataset.folds[fold])
     cases = [case.name for case in dataset.training if case.patient in patients]
     if fold != "all" and not cases:
         filled = ", ".join(str(number) for number, some in enumerate(dataset.folds) if some)

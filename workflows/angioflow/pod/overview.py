@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from angioflow.local.identity import Identity
 from angioflow.pod import private
-from angioflow.pod.inbox import find_uploads, upload_id
+from angioflow.pod.inbox import Upload, find_uploads, upload_id
 from angioflow.pod.plan import content_stamp
 from angioflow.pod.site import Site
-from angioflow.records.runs import Receipt
+from angioflow.records.runs import InboxName, Receipt
 from angioflow.store import layout
 
 
@@ -25,19 +26,23 @@ class UploadState:
 def upload_states(site: Site) -> Iterator[UploadState]:
     workspace, identity = site.workspace, Identity.of(site.workspace)
     receipts = {key.rpartition("-")[0]: key for key in workspace.store.walk(layout.UPLOADS)}
+
+    def state_of(inbox: InboxName, upload: Upload) -> UploadState:
+        name = upload_id(identity, inbox, upload)
+        key = receipts.get(f"{layout.UPLOADS}/{name}/{content_stamp(identity, upload)}")
+        receipt = workspace.read(key, Receipt) if key else None
+        failures = receipt.failures if receipt else []
+        if (receipt is None or failures) and (key := private.refusals_key(inbox, name)) in refused:
+            refusals = site.private.read(key, private.Refusals)
+            failures = refusals.messages if refusals else failures
+        return UploadState(
+            source=f"{site.inboxes[inbox].locate('')}/{upload.name}",
+            upload=name,
+            state="waiting" if receipt is None else "set aside" if failures else "done",
+            studies=receipt.studies if receipt else [],
+            reasons=failures,
+        )
+
+    refused = {k for i in site.inboxes for k in site.private.store.walk(private.refusals_prefix(i))}
     for inbox, store in site.inboxes.items():
-        for upload in find_uploads(store, inbox):
-            name = upload_id(identity, inbox, upload)
-            key = receipts.get(f"{layout.UPLOADS}/{name}/{content_stamp(identity, upload)}")
-            receipt = workspace.read(key, Receipt) if key else None
-            failures = receipt.failures if receipt else []
-            if receipt is None or failures:
-                refusals = site.private.read(private.refusals_key(inbox, name), private.Refusals)
-                failures = refusals.messages if refusals else failures
-            yield UploadState(
-                source=f"{store.locate('')}/{upload.name}",
-                upload=name,
-                state="waiting" if receipt is None else "set aside" if failures else "done",
-                studies=receipt.studies if receipt else [],
-                reasons=failures,
-            )
+        yield from store.each(partial(state_of, inbox), find_uploads(store, inbox))
