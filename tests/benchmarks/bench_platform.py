@@ -1,4 +1,7 @@
-"""The monitor at 10,000 studies; or, given a study's folder, each pod's peak memory over S3."""
+"""Over a real MinIO: the commands that look at a whole workspace, and each pod's cost.
+
+With no argument, 10,000 studies; with a number, that many. Given a study's folder, its pods.
+"""
 
 import os
 import sys
@@ -11,59 +14,107 @@ import urllib3
 from angioflow.pipelines.cluster import OFFERS
 from angioflow.store import layout
 from angioflow.store.locations import open_store
-from angioflow.store.workspace import Workspace
-from tests.benchmarks.common import ANGIOFLOW, measured
-from tests.monitor.workspaces import annotate_study, start_run
+from tests.benchmarks.common import ANGIOFLOW, measured, print_table
+from tests.benchmarks.many_studies import fill_bucket, write_sources
+from tests.benchmarks.traffic import counted_traffic
 from tests.servers import eventually, free_port, minio, serving, upload_folder
 
-STUDIES = 10_000
+WORKSPACE = "s3://bucket/workspace"
+COLUMNS = ["", "requests", "read, MB", "written, MB", "wall s", "CPU s", "peak GB"]
+_LOCAL_PLAN = """
+import sys
+from angioflow.local.annotate import ANNOTATE, Settings, Workspace, find_studies, plan_run
+space = Workspace.open(sys.argv[2])
+studies, failures = find_studies(space, sys.argv[1:2])
+assert studies and not failures, failures[0]
+plan_run(space, ANNOTATE, Settings(), studies)
+"""
+_REFRESHED = "\nangioflow_refresh_timestamp_seconds "
 
 
-def monitor(folder):
-    workspace, port = Workspace.open(folder), free_port()
-    workspace.store.write = lambda key, data: workspace.store.local_path(key).write_bytes(data)
-    run = start_run(workspace, "annotate")
-    for number in range(STUDIES):
-        annotate_study(workspace, run, number)
-    url, times_s = f"http://127.0.0.1:{port}/metrics", []
+def row(name, traffic, *usage):
+    cells = [f"{traffic['requests']:,}", *(f"{traffic[way] / 1e6:.1f}" for way in ("down", "up"))]
+    traffic.clear()
+    return [name, *cells, *(f"{value:.2f}" for value in usage)]
 
-    def scrape():
+
+def rows_of(commands, traffic):
+    for name, words in commands.items():
+        done = measured([ANGIOFLOW, *words])
+        yield row(name, traffic, done.wall_s, done.cpu_s, done.peak_gb)
+
+
+def monitor_rows(traffic):
+    port, scrapes_s = free_port(), []
+    url = f"http://127.0.0.1:{port}/metrics"
+
+    def refreshed():
         start_s = time.monotonic()
         text = urllib3.request("GET", url).data.decode()
-        times_s.append(time.monotonic() - start_s)
-        return f'angioflow_studies{{verdict="pass"}} {STUDIES}' in text
+        scrapes_s.append(time.monotonic() - start_s)
+        return float(text.partition(_REFRESHED)[2].split()[0])
 
-    with serving([ANGIOFLOW, "monitor", "-o", folder, f"--port={port}"], url) as process:
-        start_s = time.monotonic()
-        eventually(scrape, seconds=600)
-        print(f"first refresh {time.monotonic() - start_s:.1f} s")
-        print(f"slowest of {len(times_s)} scrapes during it {max(times_s):.3f} s")
-        scrape()
-        print(f"a scrape after it {times_s[-1]:.3f} s")
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        print(f"peak memory {int(status.partition('VmHWM:')[2].split()[0]) >> 10} MiB")
+    command = [ANGIOFLOW, "monitor", "-o", WORKSPACE, f"--port={port}", "--refresh-seconds=5"]
+    with serving(command, url) as process:
+        last, start_s, before_s = 0, time.time(), 0
+        for name in ("monitor, first refresh", "monitor, a later refresh"):
+            eventually(lambda seen=last: refreshed() > seen, seconds=3600, pause_s=1)
+            last, folder = refreshed(), Path(f"/proc/{process.pid}")
+            ticks = (folder / "stat").read_text().split()[13:15]
+            cpu_s = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+            peak_gb = int((folder / "status").read_text().partition("VmHWM:")[2].split()[0]) / 1e6
+            yield row(name, traffic, last - start_s, cpu_s - before_s, peak_gb)
+            start_s, before_s = last + 5, cpu_s
+    yield ["monitor, slowest scrape", "", "", "", f"{max(scrapes_s):.2f}", "", ""]
+
+
+def whole_workspace(folder, count):
+    patient, there = fill_bucket(folder, count), ["-o", WORKSPACE]
+    commands = {
+        "pod plan": ["pod", "plan", f"--output={folder}/result"],
+        "pod decide": ["pod", "decide", "--min-changed=1", f"--output={folder}/result"],
+        "inbox": ["inbox"],
+        "review list": ["review", "list", *there],
+        "prune": ["prune", *there],
+        "forget": ["forget", patient, *there],
+    }
+    with counted_traffic() as traffic:
+        print_table(COLUMNS, monitor_rows(traffic))
+        print_table(COLUMNS, rows_of(commands, traffic))
+        # On a laptop the table is in a folder, wherever the workspace is.
+        write_sources(folder / "sources", count)
+        planning = [sys.executable, "-c", _LOCAL_PLAN, folder / "sources", WORKSPACE]
+        runs = ((when, measured(planning, ANGIOFLOW_PRIVATE="")) for when in ("new", "again"))
+        rows = (row(f"local plan, {n}", traffic, m.wall_s, m.cpu_s, m.peak_gb) for n, m in runs)
+        print_table(COLUMNS, rows)
 
 
 def pods(folder, study):
-    os.environ |= {"ANGIOFLOW_RUN": layout.new_id(), "ANGIOFLOW_PIPELINE": "retrain"}
-    os.environ["ANGIOFLOW_HOME"] = str(folder / "home")
-    for part in ("workspace", "inbox", "scans", "private"):
-        os.environ[f"ANGIOFLOW_{part.upper()}"] = f"s3://bucket/{part}"
-    pipeline = OFFERS["retrain"].pipeline
-    commands = {"plan": ["plan", f"--output={folder}/result", "--settings=training: {steps: 3}"]}
-    commands |= {s.stage.name: ["step", s.stage.name, "--batch=0"] for s in pipeline.study_steps}
+    upload_folder(open_store("s3://bucket/inbox"), study, "study/")
+    pipeline, step = OFFERS["retrain"].pipeline, ["pod", "step"]
+    settings = "--settings=training: {steps: 3}"
+    commands = {"plan": ["pod", "plan", f"--output={folder}/result", settings]}
+    commands |= {s.stage.name: [*step, s.stage.name, "--batch=0"] for s in pipeline.study_steps}
     # One study leaves none to score on.
-    commands |= {s.stage.name: ["step", s.stage.name] for s in pipeline.cohort_steps[:3]}
-    with minio(folder):
-        upload_folder(open_store("s3://bucket/inbox"), study, "study/")
-        for name, words in commands.items():
-            pod = measured([ANGIOFLOW, "pod", *words])
-            print(f"{name:16} {pod.peak_gb:4.1f} GB {pod.cpu_s:6.1f} CPU s", flush=True)
+    commands |= {s.stage.name: [*step, s.stage.name] for s in pipeline.cohort_steps[:3]}
+    with counted_traffic() as traffic:
+        print_table(COLUMNS, rows_of(commands, traffic))
+    stored = {}
+    for item in open_store(WORKSPACE).listing(""):
+        if attempt := layout.attempt_of(item.key):
+            stored.setdefault(attempt.split("/")[-2], []).append(item.size_bytes)
+    rows = ([name, str(len(sizes)), f"{sum(sizes) / 1e6:.1f}"] for name, sizes in stored.items())
+    print_table(["stored by", "files", "MB"], rows)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        if sys.argv[1:]:
-            pods(Path(scratch), Path(sys.argv[1]))
+    given = next(iter(sys.argv[1:]), "10000")
+    with tempfile.TemporaryDirectory() as scratch, minio(Path(scratch)):
+        os.environ |= {"ANGIOFLOW_RUN": layout.new_id(), "ANGIOFLOW_PIPELINE": "retrain"}
+        os.environ["ANGIOFLOW_HOME"] = f"{scratch}/home"
+        for part in ("workspace", "inbox", "scans", "private"):
+            os.environ[f"ANGIOFLOW_{part.upper()}"] = f"s3://bucket/{part}"
+        if given.isdecimal():
+            whole_workspace(Path(scratch), int(given))
         else:
-            monitor(Path(scratch))
+            pods(Path(scratch), Path(given))
