@@ -10,6 +10,7 @@ from angioflow.local.forget import forget
 from angioflow.local.prune import prune
 from angioflow.pod.faults import MAX_TRIES
 from angioflow.pod.overview import upload_states
+from angioflow.records.errors import PassingFaultError
 from angioflow.store.studies import annotated_studies
 from angioflow.store.workspace import sha256_of
 from tests.phantoms import write_study
@@ -121,6 +122,20 @@ def test_a_study_that_kills_its_pod_is_set_aside_for_this_run_only(site, cohort,
         driver.pod("step", step, "--batch=0")
     assert driver.ask("finish", "--status=Succeeded")["set_aside"] == 1
     assert Driver("annotate").ask("plan") == 1
+
+
+def test_a_finished_upload_is_taken_again_once_a_file_of_it_is_found_damaged(site, cohort):
+    upload_folder(site.inboxes["studies"], cohort / f"{SECRET}0", "a/")
+    Driver("annotate").whole()
+    (before,) = annotated_studies(site.workspace)
+    frame = before.annotation.ingest.frames[0].image
+    site.workspace.store.write(frame.key, bytes(frame.size_bytes))
+    with pytest.raises(PassingFaultError, match="damaged"):
+        site.workspace.fetch(frame)
+    assert Driver("annotate").whole()["studies"] == 1
+    assert annotated_studies(site.workspace) == [before]
+    assert site.workspace.fetch(frame)
+    assert Driver("annotate").ask("plan") == 0
 
 
 @pytest.mark.parametrize(

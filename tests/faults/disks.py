@@ -1,0 +1,34 @@
+"""A disk that can be filled: a small tmpfs where mounting is allowed, else a limit on files."""
+
+import ctypes
+import os
+import resource
+import subprocess
+from contextlib import contextmanager, suppress
+
+_CLONE_NEWNS = 0x20000
+
+
+@contextmanager
+def small_disk(folder):
+    """Gives `fill(free_bytes)`, for a fork to call, and `empty()`. No other process sees it."""
+    folder.mkdir()
+    ballast = folder / "ballast"
+    mounts = (["--make-rprivate", "/"], ["-t", "tmpfs", "-o", "size=64m", "tmpfs", folder])
+    mounted = ctypes.CDLL(None).unshare(_CLONE_NEWNS) == 0 and all(
+        subprocess.run(["mount", *words], capture_output=True).returncode == 0 for words in mounts
+    )
+
+    def fill(free_bytes):
+        if not mounted:
+            most = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+            return resource.setrlimit(resource.RLIMIT_FSIZE, (free_bytes, most))
+        disk = os.statvfs(folder)
+        with ballast.open("wb") as file, suppress(OSError):
+            os.posix_fallocate(file.fileno(), 0, disk.f_bavail * disk.f_frsize - free_bytes)
+
+    try:
+        yield fill, lambda: ballast.unlink(missing_ok=True)
+    finally:
+        if mounted:
+            subprocess.run(["umount", "--lazy", folder], check=True)
