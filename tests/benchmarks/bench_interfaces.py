@@ -60,7 +60,7 @@ def phases(inputs):
     return sorted(inputs.study.glob("*.nii.gz"))[:5]
 
 
-TEN_STEPS = "training: {steps: 10}"
+TRAINING, TEN_STEPS = ("dataset_builder", "preprocessing", "trainer"), "training: {steps: 10}"
 COMMANDS = [
     Command("--help", "--help", rerun=False),
     Command("workflows", "workflows", "argo.workflows as_yaml()", rerun=False),
@@ -95,8 +95,17 @@ COMMANDS = [
         "train --steps 10 -o {workspace}",
         "local.train train(workspace, settings(training={'steps': 10}))",
         phases,
-        Pods("train", ("dataset_builder", "preprocessing", "trainer"), TEN_STEPS),
+        Pods("train", TRAINING, TEN_STEPS),
         after="dataset",
+    ),
+    # What is left of it after `train`: to label the test set, score it and promote the model.
+    Command(
+        "run",
+        "run {cohort} --steps 10 -o {workspace}",
+        "local.run run([cohort], workspace, settings(training={'steps': 10}))",
+        frames,
+        Pods("train", (*TRAINING, "held_out", "evaluator", "promotion"), TEN_STEPS),
+        after="train",
     ),
     Command(
         "models",
@@ -285,7 +294,7 @@ def rows(commands, routes, clock):
                 reruns.append(f"{getattr(route.again(command), clock):.1f}")
         floor = f"{floor_s:.1f} s" if files else ""
         rerun = f"{' / '.join(reruns)} s" if reruns else ""
-        yield [f"`{command.name}`", floor, *cells, f"{peak_gb:.1f} GB", rerun]
+        yield [f"`{command.name}`", floor, *cells, f"{peak_gb:.2f} GB", rerun]
 
 
 def main():

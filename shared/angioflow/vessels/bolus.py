@@ -66,13 +66,16 @@ def enhancing(
     samples_hu: Array, voxel_mm3: float, *, among: Mask | bool = True, subtracted: bool = False
 ) -> Mask:
     """The columns of (frames, voxels) that are filled by a vessel, not by noise or bone."""
-    some = samples_hu[:, spread_out(samples_hu.shape[1])].astype(np.float32)
+    frames, voxels = samples_hu.shape
+    # With many frames, fewer voxels give as many samples.
+    some = samples_hu[:, spread_out(voxels, _NOISE_SAMPLES * 20 // max(frames, 20))]
+    some = some.astype(np.float32)
     noise_hu = robust_deviation(np.diff(some, axis=0)) / np.sqrt(2) if some.size else 0.0
     lowest = samples_hu.min(axis=0)
     rise_hu = excess_hu(samples_hu.max(axis=0), lowest)
     low_hu, high_hu = (0.0, 0.0) if subtracted else BLOOD_AND_BRAIN_HU
     # Past the widest range that noise gives a voxel in a whole head.
-    floor_hu = max(MIN_RISE_HU, noise_hu * (5 + np.log(len(samples_hu))))
+    floor_hu = max(MIN_RISE_HU, noise_hu * (5 + np.log(frames)))
     rising = np.flatnonzero(among & (rise_hu > int(floor_hu)))
     lowest, rise_hu = lowest[rising], rise_hu[rising]
     # If the scan began late, even the lowest value holds some contrast.
@@ -84,7 +87,7 @@ def enhancing(
             code="no_contrast",
         )
     # Voxels that a vessel fills only in part have noisier curves.
-    filled = np.zeros(samples_hu.shape[1], bool)
+    filled = np.zeros(voxels, bool)
     filled[rising] = bright & (rise_hu > 0.4 * np.percentile(rise_hu[bright], 90))
     return filled
 
