@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.itk import to_itk
+from angioflow.imaging.itk import grid_of, to_itk
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.ingest.request import INGEST
 from angioflow.local.executor import execute, plan_run
@@ -206,6 +206,15 @@ def test_a_cropped_label_fits_a_long_scan_whose_qform_was_rounded(take, tmp_path
     seen = nib.Nifti1Image(labels.voxels.T, nib.load(image).get_qform())
     nib.save(seen.slicer[box[::-1]], tmp_path / "seg.nii")
     assert_same(only(take(image, labels=tmp_path / "seg.nii")).truth, labels)
+
+
+def test_labels_that_itk_drew_on_the_dicom_and_cropped_fit(take, tmp_path):
+    write(tmp_path / "P1", classic_mr(scan()))
+    seen = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(tmp_path / "P1"))
+    labels = to_itk(drawn().oriented_like(grid_of(seen)))
+    labels.CopyInformation(seen)
+    sitk.WriteImage(sitk.DICOMOrient(labels[2:14, 1:18, 1:10], "RAS"), tmp_path / "seg.nii.gz")
+    assert_same(only(take(tmp_path / "P1", labels=tmp_path / "seg.nii.gz")).truth, drawn())
 
 
 def test_labels_whose_skew_the_viewer_squared_fit(take, tmp_path):

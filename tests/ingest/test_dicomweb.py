@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from angioflow.imaging.files import read_volume
 from angioflow.local.forget import forget
 from tests.dicom import classic, clock, enhanced, new_uid, write
 from tests.ingest.heads import frame_number, head
+from tests.ingest.mr import classic_mr, drawn, save, scan
 from tests.orthanc import DICOMWEB, running_orthanc
 
 
@@ -16,9 +18,12 @@ def archive(tmp_path_factory):
         write(folder / "in", classic(head(n), volume=n, AcquisitionTime=clock(2 * n)))
         write(folder / "in", [enhanced([head(n)], [2 * n], visit=1)])
         write(folder / "in", [enhanced([head(n)], [2 * n], patient="P2")])
+    write(folder / "mr", classic_mr(scan(), patient="P3"))
+    write(folder / "mr", classic(head(), patient="P3", series=2))
     users = {"AuthenticationEnabled": True, "RegisteredUsers": {"user": "secret"}}
     with running_orthanc(folder / "server", **users) as server:
         server.upload(folder / "in")
+        server.upload(folder / "mr")
         yield server, folder / "in"
 
 
@@ -47,6 +52,20 @@ def test_a_query_brings_a_patients_visits(server, archive, workspace, cli, tmp_p
     assert list(tmp_path.glob("home/tables/*/inbox/*"))
     forget("P1", workspace)
     assert not list(tmp_path.glob("home/tables/*/inbox/*"))
+
+
+def test_a_query_brings_the_mr_alone_and_its_labels_go_by_patient_id(server, workspace, tmp_path):
+    labels = save(tmp_path / "labels" / "p3_seg.nii", drawn()).parent
+    code = (
+        "import pathlib, sys; from angioflow.local.lsa_sources import Workspace, find_lsa_studies\n"
+        "space, labels = Workspace.open(sys.argv[1]), pathlib.Path(sys.argv[2])\n"
+        "(study,), failures = find_lsa_studies(space, sys.argv[3:], labels)\n"
+        "print(len(study.truth.files), failures, study.notes)"
+    )
+    query = f"{DICOMWEB}/studies?PatientID=P3"
+    result = server.run(sys.executable, "-c", code, workspace, labels, query)
+    assert result.stdout.startswith("1 [] ['Chose series 1"), result.stderr
+    assert "Left out" not in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from angioflow.local import lsa
+from angioflow.pipelines.lsa_comparison import LSA_RUN
+from angioflow.pipelines.lsa_training import TRUTHS
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.pod.inbox import find_uploads
 from angioflow.pod.overview import upload_states
+from angioflow.pod.steps import planned_run
 from angioflow.records.study import IngestRecord
 from angioflow.store import layout
 from tests.ingest.mr import drawn, save, scan
@@ -48,7 +51,7 @@ def test_each_scan_is_an_upload_with_its_label_files(site):
         *("P3.zip", "P3_lsa.nii", "P4/1.dcm", "P4/seg.nii.gz", "LSA_005_0000.nii.gz", "README"),
         *("sub-6/ses-1/anat/sub-6_ses-1_T1w.nii", "sub-6/ses-2/anat/sub-6_ses-2_T1w.nii"),
         *("derivatives/sub-6/sub-6_ses-2_dseg.nii", "sub-6/ses-1/scans.txt"),
-        *("labels/sub-6_seg.nii", "labels/P9.nii"),
+        *("labels/sub-6_seg.nii", "labels/P9.nii", "participants.tsv"),
     ]
     found = uploads(site, *keys)
     assert {name: upload.labels for name, upload in found.items() if not upload.fault} == {
@@ -69,12 +72,15 @@ def test_each_scan_is_an_upload_with_its_label_files(site):
 
 
 def test_a_manifests_rows_get_their_labels_by_column_or_by_name(site):
-    text = "study,patient,truth\na.nii,1,drawn/x.nii\nb.nii,2,\n"
-    found = uploads(site, "a.nii", "b.nii", "c.nii", "drawn/x.nii", "b_seg.nii", **{"m.csv": text})
+    text = "study,patient,truth\na.nii,1,drawn/x.nii\nb.nii,2,\nd,4,\n"
+    keys = ("a.nii", "b.nii", "c.nii", "drawn/x.nii", "b_seg.nii", "d/t1.nii", "d/seg.nii")
+    found = uploads(site, *keys, **{"m.csv": text})
     assert {name: upload.pieces for name, upload in found.items()} == {
         "a.nii": ["a.nii", "drawn/x.nii"],
         "b.nii": ["b.nii", "b_seg.nii"],
+        "d": ["d/seg.nii", "d/t1.nii"],
     }
+    assert [upload.labels for upload in found.values()] == [[], ["b_seg.nii"], ["d/seg.nii"]]
 
 
 def test_a_label_that_comes_changes_or_goes_makes_its_scan_new(site, tmp_path):
@@ -98,6 +104,22 @@ def test_a_label_that_comes_changes_or_goes_makes_its_scan_new(site, tmp_path):
         stamps += [upload.stamp for upload in find_uploads(inbox, "lsa_training")]
         assert values() == (value and [value])
     assert len(set(stamps)) == 3
+
+
+def test_labels_that_turn_bad_keep_their_scan_out_of_every_training(site, cohort, tmp_path):
+    inbox, name = site.inboxes["lsa_training"], f"{SECRET}0.nii.gz"
+    inbox.write(f"images/{name}", (cohort / "images" / name).read_bytes())
+    bad = save(tmp_path / name, drawn())
+    for labels, count in ((cohort / "labels" / name, 1), (bad, 0), (bad, 0)):
+        inbox.write(f"labels/{name}", labels.read_bytes())
+        driver = Driver("lsa-run")
+        assert driver.ask("plan") == 1
+        for step in LSA_RUN.study_steps:
+            driver.pod("step", step.stage.name, "--batch=0")
+        driver.pod("step", TRUTHS.name)
+        assert len(planned_run(site.workspace, driver.run).record(TRUTHS).records) == count
+    (state,) = upload_states(site)
+    assert f"{inbox.locate('')}/labels/{name}: Its header disagrees" in state.reasons[0]
 
 
 def test_visits_in_batches_that_run_at_once_are_one_patient(site, tmp_path):

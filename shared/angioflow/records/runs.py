@@ -50,6 +50,8 @@ class Receipt(Model):
     studies: list[str] = Field(default_factory=list)
     failures: list[str] = Field(default_factory=list)
     """A code for each part that was set aside."""
+    refused: list[str] = Field(default_factory=list)
+    """Of the parts that ingest set aside, those that had a study's id."""
     results: dict[str, str] = Field(default_factory=dict)
     """By study, the key of the last step's record; none for a study that was set aside."""
 

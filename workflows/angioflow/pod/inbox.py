@@ -32,6 +32,7 @@ from angioflow.store.s3 import Listed, S3Store
 
 _WHOLE_FILE = re.compile(r"\.(nii(\.gz)?|nrrd|mha|json|zip|csv|tsv)$", re.IGNORECASE)
 _PATH_COLUMN = re.compile(r"study|truth|(arterial|venous|late)(_subtracted)?")
+_BIDS_TABLE = "participants.tsv"
 _ROOT = Path("/inbox")
 _NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -119,6 +120,8 @@ def find_uploads(store: S3Store, inbox: InboxName) -> list[Upload]:
 
 def _is_manifest(name: str) -> bool:
     top, _, rest = name.lower().partition("/")
+    if top == _BIDS_TABLE:
+        return False
     return rest == MANIFEST_NAME or ("/" not in name and top.endswith((".csv", ".tsv")))
 
 
@@ -168,8 +171,11 @@ class _Listing:
         if not labelled:
             return uploads
         own, named = defaultdict(list), {piece for row in rows for piece in row.pieces}
+        for row in rows:
+            if not row.row.get("truth"):
+                own[row.name] = [p for p in row.pieces if p in labels and p != row.name]
         images = list(dict.fromkeys(upload.name for upload in uploads))
-        for label, fitting in lsa_inbox.paired(images, sorted({*labels} - named)).items():
+        for label, fitting in lsa_inbox.paired(images, sorted(labels - named)).items():
             if len(fitting) == 1:
                 own[fitting[0]].append(label)
             else:

@@ -83,7 +83,11 @@ def _ingest(site: Site, run: Run, inbox: InboxName, ticket: str, upload: Upload)
         site.private.write(private.refusals_key(inbox, name), private.Refusals(messages=messages))
     else:
         site.private.store.delete(private.refusals_key(inbox, name))
-    receipt = Receipt(studies=studies, failures=[failure.error.code for failure in failures])
+    receipt = Receipt(
+        studies=studies,
+        failures=[failure.error.code for failure in failures],
+        refused=[failure.study for failure in failures if failure.study],
+    )
     run.workspace.write(layout.ingested_key(run.plan.run, ticket), receipt)
 
 

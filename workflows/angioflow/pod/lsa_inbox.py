@@ -9,7 +9,7 @@ from angioflow.local.search import is_volume
 _IMAGES = "images"
 
 
-def divide(pieces: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
+def divide(pieces: Iterable[str]) -> tuple[dict[str, list[str]], set[str]]:
     """The pieces of each scan by the name of its upload, and the label files.
 
     A volume or archive is an upload at any depth. DICOM goes by its folder at the top, or in
@@ -32,7 +32,7 @@ def divide(pieces: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
             labels.append(piece)
         else:
             scans[piece].append(piece)
-    return dict(scans), sorted(labels)
+    return dict(scans), set(labels)
 
 
 def paired(uploads: Sequence[str], labels: Iterable[str]) -> dict[str, list[str]]:

@@ -94,6 +94,12 @@ def _finished(workspace: Workspace, offer: Offer) -> set[str]:
     return receipts
 
 
+def _needs_its_refusal(site: Site, inbox: InboxName, ticket: str) -> bool:
+    """Each training refuses a bad scan anew, or it would learn from that scan's earlier labels."""
+    receipt = inbox == "lsa_training" and site.workspace.read(layout.receipt_key(ticket), Receipt)
+    return bool(receipt and receipt.failures)
+
+
 def _take_in(
     site: Site,
     run: str,
@@ -120,7 +126,7 @@ def _take_in(
     ready, others, arriving = {}, [], 0
     for name, upload in sorted(uploads.items()):
         ticket = f"{name}/{content_stamp(identity, upload)}-{method}"
-        if layout.receipt_key(ticket) in finished:
+        if layout.receipt_key(ticket) in finished and not _needs_its_refusal(site, inbox, ticket):
             others.append(ticket)
         elif upload.modified > settled:
             others.append(ticket)

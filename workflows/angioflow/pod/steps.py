@@ -93,7 +93,7 @@ def _close(run: Run, steps: tuple[StudyStep, ...], batch: int) -> None:
     studies, failed = 0, []
     for ticket, receipt in _receipts(run, batch).items():
         codes, results = list(receipt.failures), {}
-        failed += [ticket.partition("/")[0]] * len(codes)
+        failed += receipt.refused + [ticket.partition("/")[0]] * (len(codes) - len(receipt.refused))
         studies += len(receipt.studies) + len(codes)
         for study in receipt.studies:
             for step in steps:
@@ -103,7 +103,7 @@ def _close(run: Run, steps: tuple[StudyStep, ...], batch: int) -> None:
                 elif outcome and outcome.record_key and step is steps[-1]:
                     results[study] = outcome.record_key
         if set(codes).isdisjoint(NOT_THE_UPLOADS_FAULT):
-            final = Receipt(studies=receipt.studies, failures=codes, results=results)
+            final = receipt.model_copy(update={"failures": codes, "results": results})
             run.workspace.write(layout.receipt_key(ticket), final)
             for key in to_remake(run.workspace, steps):
                 if layout.study_of(key) in receipt.studies:
