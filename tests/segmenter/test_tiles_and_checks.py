@@ -64,6 +64,11 @@ def test_a_scan_far_from_the_training_data_gets_a_warning(options, offset_hu, wo
     assert any(words in warning for warning in warnings)
 
 
+def test_thick_slices_get_their_warning_though_ingest_resampled_them():
+    warnings = scan_warnings(simulate().frame(3), PLAN, widest_gap_mm=5)
+    assert any("5 mm apart" in warning for warning in warnings)
+
+
 def test_a_real_unenhanced_head_gets_a_warning(public_data):
     scan = read_volume(public_data / "head_ct/cranium.nii.gz")
     assert any("no contrast" in warning for warning in scan_warnings(scan, PLAN))

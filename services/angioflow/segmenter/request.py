@@ -43,6 +43,7 @@ class Prediction(Model):
 
 class ScanRequest(PredictionRequest):
     study: str
+    widest_gap_mm: float | None = None
 
 
 class SegmentedScan(Prediction):

@@ -27,12 +27,13 @@ def is_hounsfield(scan: Volume) -> bool:
     return True
 
 
-def scan_warnings(scan: Volume, plan: NetworkPlan) -> list[str]:
-    warnings = []
-    thickest_mm, trained_mm = scan.grid.spacing_zyx_mm.max(), max(plan.spacing_mm)
+def scan_warnings(scan: Volume, plan: NetworkPlan, widest_gap_mm: float | None = None) -> list[str]:
+    """`widest_gap_mm` is the source's, where the scan may have been resampled since."""
+    warnings, trained_mm = [], max(plan.spacing_mm)
+    thickest_mm = max(*scan.grid.spacing_zyx_mm, widest_gap_mm or 0)
     if thickest_mm > _THICK_FACTOR * trained_mm:
         warnings.append(
-            f"The slices are {thickest_mm:.2g} mm apart, and the model learned at "
+            f"The slices are up to {thickest_mm:.2g} mm apart, and the model learned at "
             f"{trained_mm:.2g} mm. Thin vessels will be missed; use the thinnest reconstruction."
         )
     if plan.is_ct and not is_hounsfield(scan):

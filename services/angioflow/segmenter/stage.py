@@ -43,8 +43,7 @@ from angioflow.stage.runner import Attempt, run_stage
 from angioflow.store import layout, models
 from angioflow.store.workspace import Workspace, sha256_of
 from angioflow.vessels.graph import forests_of
-from angioflow.vessels.morphometry import write_morphometry
-from angioflow.vessels.swc import write_swc
+from angioflow.vessels.tree_files import keep_trees
 
 _ATLAS = (ANATOMY, REGIONAL_MASK)
 
@@ -53,14 +52,10 @@ def segment_scan(request: ScanRequest, attempt: Attempt) -> SegmentedScan:
     scan = stored_volume(attempt, request.image)
     predictor, label_set = _predictor(request, attempt.workspace), request.model.label_set
     labels = predictor(scan)
-    warnings = scan_warnings(scan, predictor.plan)
+    warnings = scan_warnings(scan, predictor.plan, request.widest_gap_mm)
     report_progress("measuring")
     forests = forests_of(labels, label_set)
-    # A structure's name is the user's text, and so no part of a key.
-    files = {s.name: f"label_{s.value}.swc" for s in label_set.structures if s.name in forests}
-    for name, file in files.items():
-        write_swc(attempt.path(file), forests[name])
-    write_morphometry(attempt.path("morphometry.csv"), forests)
+    swc, morphometry = keep_trees(attempt, forests, label_set)
     write_scan_report(
         attempt.path("report.html"),
         title=f"Scan {request.study}, labelled by the model {request.model.name}",
@@ -73,8 +68,8 @@ def segment_scan(request: ScanRequest, attempt: Attempt) -> SegmentedScan:
     return SegmentedScan(
         labels=keep_volume(attempt, "labels", labels),
         model=request.model.name,
-        swc={name: attempt.keep(file) for name, file in files.items()},
-        morphometry=attempt.keep("morphometry.csv"),
+        swc=swc,
+        morphometry=morphometry,
         report=attempt.keep("report.html"),
         warnings=warnings,
     )

@@ -8,10 +8,11 @@ from angioflow.store.models import model_or_promoted
 
 
 def _segmentation(run: Run, study: str) -> ScanRequest:
-    settings = run.plan.settings
+    settings, frame = run.plan.settings, run.record(INGEST, study).frames[0]
     return ScanRequest(
         study=study,
-        image=run.record(INGEST, study).frames[0].image,
+        image=frame.image,
+        widest_gap_mm=frame.widest_gap_mm,
         model=model_or_promoted(run.workspace, settings.segmentation.model),
         recipe=settings.recipe,
         settings=settings.segmentation.model_copy(update={"model": None}),
