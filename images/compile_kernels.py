@@ -11,6 +11,7 @@ from angioflow.local.evaluate import evaluate
 from angioflow.local.executor import Failure
 from angioflow.local.phantom import phantom
 from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
+from angioflow.phantom.settings import PhantomSettings
 from angioflow.pipelines.settings import Settings, changed
 
 
@@ -21,7 +22,8 @@ def require_none(failures: list[Failure]) -> None:
 
 def dynamic_ct(folder: Path) -> None:
     workspace = folder / "workspace"
-    (study,) = phantom(folder / "phantom")
+    # Padded, as real scans are, which takes a kernel of its own.
+    (study,) = phantom(folder / "phantom", PhantomSettings(seed=23, cone=True, padding_hu=-1024))
     annotated, failures = annotate([study.manifest], workspace)
     require_none(failures)
     build_dataset(workspace)
