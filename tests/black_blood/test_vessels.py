@@ -67,8 +67,8 @@ def test_a_line_gains_on_the_noise_whichever_way_it_leans(lean, seed):
         best_line(Volume(each.astype(np.float32), grid), 2.2, UP, 40).voxels[12:-12]
         for each in (line, noise)
     )
-    # A voxel alone gives 1. The weights span about 20, and the line's staircase costs some.
-    assert np.median(signal[line[12:-12]]) > 2.5
+    # A voxel alone gives 1, a line along an axis 4.8, and one between four voxels half of that.
+    assert np.median(signal[line[12:-12]]) > 2
     assert background.std() < 1
 
 

@@ -12,8 +12,8 @@ from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.records.lsa import CHANNELS, WHITE, Side
 
-# A line's sigma in millimetres, and how far it may lean: stems start at any angle, then rise.
-_LINES = {"short_lines": (1.0, 60.0), "long_lines": (2.2, 40.0)}
+# A line's sigma in millimetres, and how far it may lean. Each more direction lets in noise.
+_LINES = {"short_lines": (1.0, 80.0), "long_lines": (2.2, 62.0)}
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ _WINDOWS = {
     "prevalence": _window(0, 1),
     "darkness": _window(0, 0.33),
     "short_lines": _window(0.45, 0.2),
-    "long_lines": _window(0.5, 0.2),
+    "long_lines": _window(0.55, 0.2),
 }
 
 
