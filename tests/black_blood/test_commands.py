@@ -13,6 +13,7 @@ from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Volume
 from angioflow.local import lsa, models
 from angioflow.local.forget import forget
+from angioflow.local.prune import prune
 from angioflow.local.segment import segment as segment_cta
 from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
 from angioflow.pipelines.settings import load_settings
@@ -174,13 +175,18 @@ def test_each_pipeline_has_its_own_promoted_model(cohort, trained, tmp_path):
     assert models.promote(model, workspace).promoted
 
 
-def test_forget_leaves_no_image_of_a_subject(cohort, trained, tmp_path):
-    workspace = shutil.copytree(trained[0], tmp_path / "workspace")
-    for patient, learned in (("p0", [trained[1]["model"]]), ("p2", [])):
-        done = forget(patient, workspace, dry_run=True)
+def test_prune_spares_what_is_in_use_and_forget_leaves_no_image(cohort, trained, tmp_path):
+    workspace, model = shutil.copytree(trained[0], tmp_path / "workspace"), trained[1]["model"]
+    prune(workspace, older_than_hours=0)
+    assert models.promote(model, workspace).dice == {
+        "vessel, all scans": trained[1]["scores"][model]["dice"]
+    }
+    for patient, learned in (("p0", [model]), ("p2", [])):
+        done = forget(patient, workspace)
         assert done.models == learned
         (study,) = done.studies
-        assert any(study in str(file) for file in workspace.rglob("*"))
+        assert not any(study in str(file) for file in workspace.rglob("*"))
+        assert not any(study in file.read_text() for file in workspace.glob("cohort/**/*.html"))
 
 
 def test_the_papers_networks_train_and_predict(tmp_path, cli):

@@ -176,7 +176,7 @@ def _given(source: GivenLabels, raw: Artifact, scan: _Scan) -> _Found:
     findings += given_labels.label_findings(voxels, stored_volume(scan.attempt, raw), scan.region)
     method = "accepted" if kind == "automatic" else kind
     sides = given_labels.labelled_sides(voxels, scan.region)
-    return _Found(voxels, method, f"The labels were {method} by a person.", findings, sides)
+    return _Found(voxels, method, f"These are the {method} labels.", findings, sides)
 
 
 def _thresholded(source: ThresholdedFlux, scan: _Scan) -> Volume:

@@ -160,6 +160,12 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         _log.warning(
             "Training %s; checkpoints and curves go to %s", name, workspace.store.locate(prefix)
         )
+        budget_given = settings.steps or settings.minutes
+        if device.type == "cpu" and request.preset in ("highres", "unet") and not budget_given:
+            _log.warning(
+                "On a CPU this takes days. Stop it and give --minutes, or leave it out with "
+                "--methods connected,oof; the networks that are finished stay."
+            )
         with trainer.loading(request.compute.workers):
             run_loop(
                 trainer,

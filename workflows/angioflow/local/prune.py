@@ -19,7 +19,10 @@ from angioflow.store.workspace import Workspace
 
 DEFAULT_AGE_HOURS = 24
 # Their files are large, and a rerun makes them again. Other stages' results are always kept.
-_BULKY = ("frames", "separation", "cases", "dataset_builder", "preprocessing")
+_BULKY = (
+    *("frames", "separation", "cases", "dataset_builder", "preprocessing"),
+    *("lsa_channels", "lsa_odds"),
+)
 _NEVER = (layout.EVENTS, "review")
 _TEXT = (".json", ".csv")
 _Json = RootModel[Any]
