@@ -26,6 +26,7 @@ from angioflow.imaging.deep_brain import deep_brain
 from angioflow.imaging.volume import Floats, Grid, Mask, Volume, transform_points
 from angioflow.records.errors import BadInputError
 
+_SIZES_MM = (20, 600)
 _VOXEL_MM = 2.0
 _SEARCH_BLUR_MM, _FIT_BLUR_MM = 3.0, 1.5
 _WIDENINGS_MM = (0.0, 3.0, 6.0)
@@ -38,14 +39,16 @@ _COMPARED_MM = ((0, 6, 6), (50, 50, 36))
 # Where the arteries run, which a scan must show.
 _NEEDED = Grid.axial((11, 8, 17), 4.0, (-32, -14, -18))
 _MIN_COVERED = 0.9
-_MIN_LIKENESS = 0.5
+# Real heads gave 0.57 or more; other parts of them that were wide enough, 0.42 or less.
+_MIN_LIKENESS = 0.48
 _MIN_CONTRAST = 0.15
 _MIN_SYMMETRY = 0.4
 _MAX_OFF_MIDLINE_MM = 10.0
 
-_ADVICE = (
-    "Give a T1-weighted scan that shows the basal ganglia of both sides. If this is one, give the "
-    "anterior commissure's place in LPS millimetres with --centre-mm X Y Z."
+_GIVE_T1 = "Give a T1-weighted scan that shows the basal ganglia of both sides."
+_GIVE_CENTRE = (
+    f"{_GIVE_T1} If this is one, give the anterior commissure's place in LPS millimetres with "
+    "--centre-mm X Y Z."
 )
 
 
@@ -57,14 +60,14 @@ class _Match:
 
 
 def find_region(scan: Volume) -> Floats:
-    head = _Head(scan)
-    planes = likely_planes(head.blurred, head.tissue(head.blurred, 1200), _PLANES)
+    head = _Head(scan, _GIVE_CENTRE)
+    planes = likely_planes(head.blurred, head.tissue(1200), _PLANES)
     starts = [start for plane in planes for start in _places_along(head, plane)]
     rough = max((_match(head, start, 1500) for start in starts), key=lambda match: match.likeness)
     match = _match(head, without_stretch(rough.placement), 8000)
     region, symmetry = head.midline_near(without_stretch(match.placement))
     if match.likeness < _MIN_LIKENESS or match.contrast < _MIN_CONTRAST or symmetry < _MIN_SYMMETRY:
-        raise _not_found(
+        raise _refusal(
             "The basal ganglia were not found in it. Its likeliest part correlates by "
             f"{match.likeness:.2f} with their usual look ({_MIN_LIKENESS} is needed), at "
             f"{match.contrast:.0%} of the usual contrast ({_MIN_CONTRAST:.0%}), and by "
@@ -72,7 +75,7 @@ def find_region(scan: Volume) -> Floats:
         )
     needed_mm = transform_points(region, _points_mm(_NEEDED))
     if (covered := _inside(scan.grid, needed_mm).mean()) < _MIN_COVERED:
-        raise _not_found(f"It shows only {covered:.0%} of the basal ganglia.")
+        raise _refusal(f"It shows only {covered:.0%} of the basal ganglia.")
     return region
 
 
@@ -87,8 +90,8 @@ def region_at(scan: Volume, centre_lps_mm: ArrayLike) -> Floats:
             "in LPS millimetres. If your viewer shows RAS, change the signs of X and Y.",
             code="geometry",
         )
-    head = _Head(scan)
-    (plane,) = likely_planes(head.blurred, head.tissue(head.blurred, 1200), 1)
+    head = _Head(scan, _GIVE_T1)
+    (plane,) = likely_planes(head.blurred, head.tissue(1200), 1)
     _, along, up = transform_points(np.linalg.inv(plane), region[:3, 3])
     plane[:3, 3] = transform_points(plane, (0, along, up))
     plane, symmetry = head.midline_near(plane)
@@ -101,16 +104,19 @@ def region_at(scan: Volume, centre_lps_mm: ArrayLike) -> Floats:
 class _Head:
     """Coarse copies of a scan."""
 
-    def __init__(self, scan: Volume) -> None:
+    def __init__(self, scan: Volume, advice: str) -> None:
+        size_mm = scan.grid.shape * scan.grid.spacing_zyx_mm
+        if size_mm.min() < _SIZES_MM[0] or size_mm.max() > _SIZES_MM[1]:
+            size = " x ".join(f"{mm:.4g}" for mm in size_mm[::-1])
+            limits = f"each side must be {_SIZES_MM[0]} to {_SIZES_MM[1]} mm"
+            raise _refusal(f"By its header it measures {size} mm, and {limits}.", advice)
         coarse = coarse_copy(scan, _VOXEL_MM)
         low, high = np.quantile(coarse.voxels, (0.002, 0.998))
         if low == high:
-            raise _not_found(f"It is blank: all but a few of its values are {low:g}.")
-        if (
-            low < -800
-            and (abs(coarse.voxels - 40) < 60).mean() > 0.3 * (coarse.voxels > -500).mean()
-        ):
-            raise _not_found(f"It looks like CT, not MRI: its values run from {low:g} to {high:g}.")
+            raise _refusal(f"It is blank: all but a few of its values are {low:g}.", advice)
+        if low < -800 and abs(np.median(coarse.voxels[coarse.voxels > min(-500, high - 1)])) < 100:
+            cause = f"It looks like CT, not MRI: its values run from {low:.0f} to {high:.0f}."
+            raise _refusal(cause, advice)
         # Some tools store MRI around a mean of zero.
         coarse = Volume(np.maximum(coarse.voxels - min(low, 0), 0, dtype=np.float32), coarse.grid)
         self.grid = coarse.grid
@@ -118,8 +124,8 @@ class _Head:
         self.blurred = local_contrast(coarse, _SEARCH_BLUR_MM)
         self.sharp = local_contrast(coarse, _FIT_BLUR_MM)
 
-    def tissue(self, contrast: Volume, count: int) -> Pattern:
-        return Pattern.of(contrast, self.is_tissue, count)
+    def tissue(self, count: int) -> Pattern:
+        return Pattern.of(self.blurred, self.is_tissue, count)
 
     def midline_near(self, region: Floats) -> tuple[Floats, float]:
         """By the deep brain alone, since the midline bends towards the poles and the neck."""
@@ -129,7 +135,7 @@ class _Head:
 
 def _places_along(head: _Head, plane: Floats) -> list[Floats]:
     """The few placements on a plane where the sketch fits best."""
-    tissue = head.tissue(head.blurred, 3000)
+    tissue = head.tissue(3000)
     plane, _ = best_plane_near(head.blurred, tissue, plane)
     in_plane_mm = transform_points(np.linalg.inv(plane), tissue.points_mm)[:, 1:]
     low, high = np.quantile(in_plane_mm, (0.02, 0.98), axis=0)
@@ -172,5 +178,5 @@ def _inside(grid: Grid, points_mm: Floats) -> Mask:
     return np.asarray(((indices >= 0) & (indices <= grid.shape)).all(axis=-1))
 
 
-def _not_found(cause: str) -> BadInputError:
-    return BadInputError(f"{cause} {_ADVICE}", code="no_region")
+def _refusal(cause: str, advice: str = _GIVE_CENTRE) -> BadInputError:
+    return BadInputError(f"{cause} {advice}", code="no_region")
