@@ -32,7 +32,8 @@ def upload_states(site: Site) -> Iterator[UploadState]:
         key = receipts.get(f"{layout.UPLOADS}/{name}/{content_stamp(identity, upload)}")
         receipt = workspace.read(key, Receipt) if key else None
         failures = receipt.failures if receipt else []
-        if (receipt is None or failures) and (key := private.refusals_key(inbox, name)) in refused:
+        key = private.refusals_key(inbox, name)
+        if (receipt is None or failures) and key in refused:
             refusals = site.private.read(key, private.Refusals)
             failures = refusals.messages if refusals else failures
         return UploadState(
