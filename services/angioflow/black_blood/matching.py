@@ -97,6 +97,16 @@ def without_stretch(placement: Floats) -> Floats:
     return rigid
 
 
+def peaks(scores: Floats, places_mm: Floats, count: int, apart_mm: float) -> list[int]:
+    """Where the highest scores are, leaving out the neighbours of a higher one."""
+    found = []
+    for _ in range(count):
+        found.append(int(scores.argmax()))
+        near = np.linalg.norm(places_mm - places_mm[found[-1]], axis=1) < apart_mm
+        scores = np.where(near, -np.inf, scores)
+    return found
+
+
 def climb(score: Callable[[Floats], Floats], start: Floats, free: tuple[int, ...]) -> Floats:
     """The placement near `start` that scores best; `free` are columns of `motions`."""
     directions = np.eye(9)[list(free)]

@@ -18,10 +18,11 @@ from angioflow.black_blood.matching import (
     fit,
     local_contrast,
     motions,
+    peaks,
     tissue_level,
     without_stretch,
 )
-from angioflow.black_blood.symmetry import best_plane_near, likely_planes, peaks
+from angioflow.black_blood.symmetry import best_plane_near, likely_planes
 from angioflow.imaging.deep_brain import deep_brain
 from angioflow.imaging.volume import Floats, Grid, Mask, Volume, transform_points
 from angioflow.records.errors import BadInputError
@@ -39,7 +40,7 @@ _COMPARED_MM = ((0, 6, 6), (50, 50, 36))
 # Where the arteries run, which a scan must show.
 _NEEDED = Grid.axial((11, 8, 17), 4.0, (-32, -14, -18))
 _MIN_COVERED = 0.9
-# Real heads gave 0.57 or more; other parts of them that were wide enough, 0.42 or less.
+# Two real heads gave 0.57 or more, and parts of them away from the basal ganglia 0.42 or less.
 _MIN_LIKENESS = 0.48
 _MIN_CONTRAST = 0.15
 _MIN_SYMMETRY = 0.4
@@ -63,6 +64,7 @@ def find_region(scan: Volume) -> Floats:
     head = _Head(scan, _GIVE_CENTRE)
     planes = likely_planes(head.blurred, head.tissue(1200), _PLANES)
     starts = [start for plane in planes for start in _places_along(head, plane)]
+    # Few points are enough to choose among the starts.
     rough = max((_match(head, start, 1500) for start in starts), key=lambda match: match.likeness)
     match = _match(head, without_stretch(rough.placement), 8000)
     region, symmetry = head.midline_near(without_stretch(match.placement))
@@ -145,7 +147,7 @@ def _places_along(head: _Head, plane: Floats) -> list[Floats]:
     parameters[:, 1:4] = tried
     placements = plane @ motions(parameters)
     scores = _sketch(_WIDENINGS_MM[1] / 2, _SEARCH_BLUR_MM, 500).scores(head.blurred, placements)
-    return [placements[peak] for peak in peaks(scores, parameters, _PLACES_IN_PLANE, 14.0)]
+    return [placements[peak] for peak in peaks(scores, parameters, _PLACES_IN_PLANE, apart_mm=14)]
 
 
 def _match(head: _Head, start: Floats, points: int) -> _Match:

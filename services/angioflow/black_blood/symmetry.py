@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from angioflow.black_blood.matching import LEVER_MM, Pattern, climb, motions
+from angioflow.black_blood.matching import LEVER_MM, Pattern, climb, motions, peaks
 from angioflow.imaging.volume import Floats, Volume
 
 _MAX_TILT_DEGREES = 36
@@ -28,17 +28,7 @@ def likely_planes(contrast: Volume, tissue: Pattern, count: int) -> list[Floats]
     planes = motions(parameters)
     planes[:, :3, 3] = tissue.points_mm.mean(axis=0) + planes[:, :3, 0] * parameters[:, :1]
     scores = tissue.scores(contrast, _reflections(planes))
-    return [planes[peak] for peak in peaks(scores, parameters, count)]
-
-
-def peaks(scores: Floats, places_mm: Floats, count: int, apart_mm: float = 9.0) -> list[int]:
-    """Where the highest scores are, leaving out the neighbours of a higher one."""
-    found = []
-    for _ in range(count):
-        found.append(int(scores.argmax()))
-        near = np.linalg.norm(places_mm - places_mm[found[-1]], axis=1) < apart_mm
-        scores = np.where(near, -np.inf, scores)
-    return found
+    return [planes[peak] for peak in peaks(scores, parameters, count, apart_mm=9)]
 
 
 def best_plane_near(contrast: Volume, tissue: Pattern, plane: Floats) -> tuple[Floats, float]:

@@ -72,7 +72,7 @@ def grow_perforators(
 
 def perivascular_spaces(count: int, avoid: list[Vessel], rng: np.random.Generator) -> list[Vessel]:
     """Short tubes that lead nowhere: upright under the putamen, and fanning out above it."""
-    spaces = []
+    spaces: list[Vessel] = []
     for _ in range(count * _TRIES):
         if len(spaces) == count:
             break
