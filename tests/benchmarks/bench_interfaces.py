@@ -25,7 +25,7 @@ ROUTES = {
 
 @dataclass(frozen=True)
 class Pods:
-    """What Argo runs for a command: `plan`, these steps or else all, and `finish`."""
+    """What Argo runs for a command: `plan`, then these steps, or else all and `finish`."""
 
     pipeline: str
     steps: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ def phases(inputs):
     return sorted(inputs.study.glob("*.nii.gz"))[:5]
 
 
-TRAINING, TEN_STEPS = ("dataset_builder", "preprocessing", "trainer"), "training: {steps: 10}"
+TEN_STEPS = "training: {steps: 10}"
 COMMANDS = [
     Command("--help", "--help", rerun=False),
     Command("workflows", "workflows", "argo.workflows as_yaml()", rerun=False),
@@ -72,6 +72,7 @@ COMMANDS = [
         frames,
         Pods("annotate", ("ingest",)),
         large=True,
+        rerun=False,
     ),
     Command(
         "annotate",
@@ -95,16 +96,16 @@ COMMANDS = [
         "train --steps 10 -o {workspace}",
         "local.train train(workspace, settings(training={'steps': 10}))",
         phases,
-        Pods("train", TRAINING, TEN_STEPS),
+        Pods("train", ("dataset_builder", "preprocessing", "trainer"), TEN_STEPS),
         after="dataset",
     ),
     # What is left of it after `train`: to label the test set, score it and promote the model.
     Command(
         "run",
         "run {cohort} --steps 10 -o {workspace}",
-        "local.run run([cohort], workspace, settings(training={'steps': 10}))",
+        "local.run run_cohort([cohort], workspace, settings(training={'steps': 10}))",
         frames,
-        Pods("train", (*TRAINING, "held_out", "evaluator", "promotion"), TEN_STEPS),
+        Pods("train", settings=TEN_STEPS),
         after="train",
     ),
     Command(
@@ -263,12 +264,15 @@ class Route:
             return done
 
         total = pod("plan", f"--output={output}", f"--settings={pods.settings}")
-        study_steps = [step.stage.name for step in OFFERS[pods.pipeline].pipeline.study_steps]
+        pipeline = OFFERS[pods.pipeline].pipeline
+        study_steps = [step.stage.name for step in pipeline.study_steps]
         batches = [[f"--batch={batch}"] for batch in range(int(output.read_text()))]
-        for step in pods.steps or study_steps:
+        for step in pods.steps or study_steps + [s.stage.name for s in pipeline.cohort_steps]:
             for batch in batches if step in study_steps else [[]]:
                 total += pod("step", step, *batch)
-        return total + pod("finish", "--status=Succeeded", f"--output={output}")
+        if not pods.steps:
+            total += pod("finish", "--status=Succeeded", f"--output={output}")
+        return total
 
 
 def reading_s(files, clock):
@@ -280,6 +284,8 @@ def reading_s(files, clock):
 def rows(commands, routes, clock):
     floors_s = {}
     for command in commands:
+        if not any(route.offers(command) for route in routes):
+            continue
         files = tuple(command.reads(routes[0].inputs))
         floor_s = floors_s[files] = floors_s.get(files) or reading_s(files, clock)
         cells, reruns, peak_gb = [], [], 0
