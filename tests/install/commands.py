@@ -34,6 +34,7 @@ CALLS = [
     "lsa segment nothing",
     "lsa segment nothing --model oof",
     "lsa measure nothing nothing",
+    "lsa phantom --subjects 0",
     "export",
     "forget nothing",
     "prune",

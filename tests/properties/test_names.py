@@ -209,7 +209,8 @@ def test_a_name_in_another_encoding_is_refused_and_the_others_go_on(angioflow):
     assert "not in UTF-8" in angioflow("review", "undo", "s", "--author", latin, expect=2).err
 
 
-def test_an_empty_argument_is_not_taken_for_this_folder(angioflow, tmp_path):
-    assert "It is empty" in angioflow("ingest", "x", expect=2, workspace=("-o", "")).err
-    assert "It is empty" in angioflow("ingest", "", expect=2).err
+def test_a_slip_does_not_turn_this_folder_into_a_workspace(angioflow, tmp_path):
+    assert "is empty" in angioflow("ingest", "x", expect=2, workspace=("-o", "")).err
+    assert "is empty" in angioflow("ingest", "", expect=2).err
+    assert "also the input" in angioflow("ingest", tmp_path, expect=2, workspace=("-o", ".")).err
     assert not list(tmp_path.iterdir())

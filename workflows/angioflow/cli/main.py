@@ -47,15 +47,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command(*bound.args, **bound.kwargs)
         return
 
+    from angioflow.cli.arguments import require_sound
     from angioflow.cli.output import print_error, showing_progress
     from angioflow.records.errors import AngioflowError
-    from angioflow.records.names import require_utf8
     from angioflow.stage.runner import explained
 
     try:
         with explained("annotate"), showing_progress():
-            for argument in sys.argv[1:] if arguments is None else arguments:
-                require_utf8(argument)
+            require_sound(sys.argv[1:] if arguments is None else arguments, bound)
             sys.exit(command(*bound.args, **bound.kwargs))
     except AngioflowError as error:
         print_error(error)
