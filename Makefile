@@ -16,7 +16,7 @@ PUBLISH ?= docker push
 IN_CLUSTER_NETWORK ?=
 ARGO := github.com/argoproj/argo-workflows/v4@v4.0.5
 
-.PHONY: setup demo test test-cluster tools lint bench lock generate images test-servers-image
+.PHONY: setup demo test test-install test-cluster tools lint bench lock generate images test-servers-image
 
 setup: $(READY)
 
@@ -54,6 +54,9 @@ lint: $(READY)
 
 test: lint tools
 	$(BIN)/pytest
+
+test-install: $(READY)
+	$(BIN)/python -m tests.install.check_installs
 
 images:
 	for image in $(IMAGES); do \
@@ -94,7 +97,7 @@ demo: $(READY)
 	test -f $(DEMO)/cohort/manifest.csv || $(BIN)/angioflow phantom -o $(DEMO)/cohort --studies 8 --held-out 2
 	$(BIN)/angioflow run $(DEMO)/cohort -o $(DEMO)/workspace --steps $(DEMO_STEPS) --minutes $(DEMO_MINUTES)
 
-BENCHMARKS ?= annotation dicom evaluation segmentation platform
+BENCHMARKS ?= annotation dicom evaluation segmentation lsa_preparation lsa interfaces growth platform
 
 bench: $(READY) tools
 	for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.bench_$$name || exit; done
