@@ -1,8 +1,11 @@
 """Build the network that plans describe, without importing what they name."""
 
+from typing import Any
+
 import torch
 from dynamic_network_architectures.architectures import unet
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from angioflow.networks.highres import HighRes3DNet
 from angioflow.networks.plans import NetworkPlan
@@ -21,6 +24,17 @@ _LAYERS = {
 }
 
 
+class _Uninitialised(TorchFunctionMode):
+    """On the meta device, drawing weights would import sympy, which takes over a second."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__module__", None) == nn.init.__name__:
+            return None
+        return function(*args, **(kwargs or {}))
+
+
 def build_network(plan: NetworkPlan, weights: Weights) -> nn.Module:
     """Without deep supervision.
 
@@ -33,7 +47,7 @@ def build_network(plan: NetworkPlan, weights: Weights) -> nn.Module:
             arguments[name] = _known(arguments[name], _LAYERS)
     kind = _known(architecture["network_class_name"], _NETWORKS)
     # On the meta device, no time goes into initial weights.
-    with torch.device("meta"):
+    with torch.device("meta"), _Uninitialised():
         network = kind(input_channels=plan.channels, num_classes=plan.outputs, **arguments)
     try:
         network.load_state_dict(weights, assign=True)
