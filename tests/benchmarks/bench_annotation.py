@@ -1,4 +1,4 @@
-"""`annotate` on a full-size hybrid study against reading it, and registration against SimpleITK."""
+"""Registration of a full-size hybrid study against SimpleITK, and what a first run compiles."""
 
 import json
 import tempfile
@@ -12,7 +12,8 @@ from angioflow.imaging.volume import transform_points
 from angioflow.registration.gauss_newton import pyramid
 from angioflow.registration.series import align_series
 from angioflow.stage.threads import in_threads
-from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured
+from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured, print_table
+from tests.benchmarks.inputs import inputs_of
 
 
 def tuned_simpleitk(fixed, moving, head):
@@ -36,18 +37,15 @@ def shrunk(image):
     return sitk.Cast(sitk.BinShrink(image, [2, 2, 2]), sitk.sitkFloat32)
 
 
-def whole_command(study, read_s):
+def first_run():
+    study = inputs_of("small").study
     with tempfile.TemporaryDirectory(dir=CACHE) as out:
-        home = {"ANGIOFLOW_HOME": f"{out}/home"}
-        # A machine's first run compiles the kernels.
-        measured([ANGIOFLOW, "phantom", "-o", f"{out}/small", "--studies", 1], **home)
-        measured([ANGIOFLOW, "annotate", f"{out}/small", "-o", f"{out}/warm"], **home)
-        command = [ANGIOFLOW, "annotate", study / "frames", "-o", f"{out}/workspace"]
-        first, again = measured(command, **home), measured(command, **home)
-    print(f"reading the frames with SimpleITK  {read_s:.1f} s")
-    print(f"annotate  {first.wall_s:.1f} s, {first.wall_s / read_s:.1f}x, {first.peak_gb:.1f} GB")
-    print(f"rerun  {again.wall_s:.2f} s")
-    print(f"--help  {min(measured([ANGIOFLOW, '--help']).wall_s for _ in range(3)):.2f} s")
+        empty = {"ANGIOFLOW_HOME": f"{out}/home", "NUMBA_CACHE_DIR": f"{out}/kernels"}
+        first, second = (
+            measured([ANGIOFLOW, "annotate", study, "-o", f"{out}/{turn}"], **empty)
+            for turn in range(2)
+        )
+    print(f"A machine's first `annotate` compiles for {first.wall_s - second.wall_s:.0f} s.")
 
 
 def registration(study, files):
@@ -83,20 +81,17 @@ def registration(study, files):
             both = transform_points(found.matrices[frame], points_mm), mapped(transform, points_mm)
             errors_mm.append([error_mm(frame, moved_mm) for moved_mm in both])
     ours_mm, peer_mm = np.mean(errors_mm, axis=0)
-    print(f"registration, tuned SimpleITK  {peer_s:.1f} s, error {peer_mm:.3f} mm")
-    print(f"registration, ours  {ours_s:.1f} s, {peer_s / ours_s:.1f}x, error {ours_mm:.3f} mm")
+    ours, peer = f"{ours_s:.1f} s, error {ours_mm:.3f} mm", f"{peer_s:.1f} s, {peer_mm:.3f} mm"
+    print_table(
+        ["registration", "ours", "tuned SimpleITK", "ratio"],
+        [["from frames in memory", ours, peer, f"{peer_s / ours_s:.1f} times as fast"]],
+    )
 
 
 def main():
     study = hybrid_study("default")
-    files = sorted(study.glob("frames/*.nii.gz"))
-    for file in files:
-        file.read_bytes()
-    start_s = time.perf_counter()
-    for file in files:
-        sitk.ReadImage(file)
-    whole_command(study, time.perf_counter() - start_s)
-    registration(study, files)
+    registration(study, sorted(study.glob("frames/*.nii.gz")))
+    first_run()
 
 
 if __name__ == "__main__":
