@@ -17,7 +17,7 @@ ResultT_co = TypeVar("ResultT_co", bound=Reviewable, covariant=True)
 ActionT = TypeVar("ActionT", Correction, Acceptance)
 StudyKind = Literal["dynamic", "black-blood"]
 
-_RESULT_STAGES = {Annotation: "quality", LsaResult: RESULT_STAGE}
+_RESULT_STAGES: dict[type, str] = {Annotation: "quality", LsaResult: RESULT_STAGE}
 
 
 @dataclass(frozen=True)
