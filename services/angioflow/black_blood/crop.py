@@ -9,7 +9,7 @@ from angioflow.black_blood.denoise import noise_level, non_local_means
 from angioflow.black_blood.geometry import CROP_MM, TERRITORY_MM, Region
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.records.errors import BadInputError
-from angioflow.records.lsa import WHITE
+from angioflow.records.lsa import SIDES, WHITE
 
 # The crop of a scan at 0.16 mm, or at 0.2 mm and tilted.
 MAX_CROP_VOXELS = 80_000_000
@@ -18,6 +18,8 @@ _COARSEST_MM = 1.5
 _LEAST_COVERED = 0.5
 # White matter is the brightest tissue of the territory, and fills about half of it.
 _WHITE_PERCENTILE = 75
+# Interpolation may undershoot zero, but not by this share of the brightest tissue.
+_UNDERSHOOT = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,34 @@ def cropped(scan: Volume, region: Region) -> Cropped:
     """`scan` is canonical. The volumes are whole numbers, with white matter at WHITE."""
     cut = scan.cropped(region.box(CROP_MM, scan.grid))
     _require_fit_size(cut)
-    cut = Volume(cut.voxels.astype(np.float32), cut.grid)
+    cut = _from_zero(Volume(cut.voxels.astype(np.float32), cut.grid))
     territory = region.on_both_sides(TERRITORY_MM, cut.grid)
     whole_mm3 = 2 * float(np.prod(np.diff(TERRITORY_MM)))
+    sampled, within = cut.voxels[::2, ::2, ::2], territory[::2, ::2, ::2]
+    # A slab that was resliced or padded is zero where nothing was scanned.
+    scanned = within & ndimage.maximum_filter(sampled != 0, 3)
     covered = min(np.count_nonzero(territory) * cut.grid.voxel_mm3 / whole_mm3, 1.0)
-    smooth = ndimage.uniform_filter(cut.voxels[::2, ::2, ::2], 3)[territory[::2, ::2, ::2]]
-    if covered < _LEAST_COVERED or (white := np.percentile(smooth, _WHITE_PERCENTILE)) <= 0:
+    covered *= np.count_nonzero(scanned) / max(np.count_nonzero(within), 1)
+    smooth = ndimage.uniform_filter(sampled, 3)[scanned]
+    halves = (scanned & region.half(side, cut.grid)[::2, ::2, ::2] for side in SIDES)
+    least = min(map(np.count_nonzero, halves)) * 8 * cut.grid.voxel_mm3 / (whole_mm3 / 2)
+    if least < _LEAST_COVERED or (white := np.percentile(smooth, _WHITE_PERCENTILE)) <= 0:
         raise BadInputError(
-            "The scan holds too little of the basal ganglia around the centre that was found or "
-            "given. Give --centre-mm X Y Z, the anterior commissure in LPS millimetres.",
+            "The scan holds too little of the basal ganglia, on one side or both, around the "
+            "centre that was found or given. Give --centre-mm X Y Z, the anterior commissure in "
+            "LPS millimetres, or --find-centre to take an earlier one back.",
             code="no_region",
         )
     raw = Volume(cut.voxels * np.float32(WHITE / white), cut.grid)
     noise = noise_level(raw)
     denoised = non_local_means(raw, noise)
     return Cropped(whole(raw), whole(denoised), round(noise / WHITE, 4), round(covered, 3))
+
+
+def _from_zero(cut: Volume) -> Volume:
+    """Some tools store MRI around a mean of zero. Black blood shows where no signal was."""
+    low, high = np.quantile(cut.voxels[::4, ::4, ::4], (0.002, 0.998))
+    return Volume(cut.voxels - cut.voxels.min(), cut.grid) if low < -_UNDERSHOOT * high else cut
 
 
 def _require_fit_size(cut: Volume) -> None:

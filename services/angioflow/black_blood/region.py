@@ -89,7 +89,8 @@ def region_at(scan: Volume, centre_lps_mm: ArrayLike) -> Floats:
         low, high = (np.round(end(scan.grid.corners_mm(), 0)).tolist() for end in (np.min, np.max))
         raise BadInputError(
             f"The centre {region[:3, 3].tolist()} lies outside it: it runs from {low} to {high} "
-            "in LPS millimetres. If your viewer shows RAS, change the signs of X and Y.",
+            "in LPS millimetres. If your viewer shows RAS, change the signs of X and Y. "
+            "--find-centre takes the centre back.",
             code="geometry",
         )
     head = _Head(scan, _GIVE_T1)
