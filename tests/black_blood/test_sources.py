@@ -170,10 +170,19 @@ def test_label_files_among_the_images_are_no_scans(take, tmp_path):
         save(tmp_path / "in" / "P1_lsa.nii", drawn()),
     ]
     for sources in ([tmp_path / "in"], files):
-        assert only(take(*sources)).truth is None
-    assert "P1_lsa.nii: labels" in only(take(tmp_path / "in")).notes
+        study = only(take(*sources))
+        assert study.truth is None
+        assert "P1_lsa.nii: labels" in study.notes
     assert_same(only(take(tmp_path / "in", labels=tmp_path / "in")).truth, drawn())
     assert "a label map and not an MR scan" in refusal(take(files[1]))
+
+
+def test_a_blank_scan_does_not_pass_for_a_label_map(take, tmp_path):
+    save(tmp_path / "in" / "P1.nii", scan())
+    save(tmp_path / "in" / "P2.nii", drawn(values=(0, 0)))
+    studies, (message,) = take(tmp_path / "in")
+    assert len(studies) == 1
+    assert "P2.nii: It is blank" in message
 
 
 # Labels

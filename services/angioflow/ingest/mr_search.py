@@ -5,7 +5,7 @@ from pathlib import Path
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.hounsfield import has_air_in_hu
 from angioflow.ingest.drawn_labels import is_label_map
-from angioflow.ingest.file_names import is_named_as_labels
+from angioflow.ingest.file_names import is_named_as_labels, may_be_labels
 from angioflow.ingest.nifti_search import volume_digest
 from angioflow.ingest.scan import Found, Scan, ScanFrame, VolumeFile
 from angioflow.records.errors import BadInputError
@@ -25,7 +25,12 @@ def search_mr(file: Path) -> Found:
 
 
 def _scan(file: Path) -> Scan | None:
-    if is_named_as_labels(file.name) or is_label_map((volume := read_volume(file)).voxels):
+    if is_named_as_labels(file.name):
+        return None
+    if is_label_map((volume := read_volume(file)).voxels):
+        if (low := volume.voxels.min()) == volume.voxels.max() and not may_be_labels(file.name):
+            cause = f"It is blank: all its values are {low:g}. Export it again."
+            raise BadInputError(cause, source=file, code="unreadable")
         return None
     if has_air_in_hu(volume.voxels):
         cause = (

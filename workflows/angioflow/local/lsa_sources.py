@@ -94,7 +94,8 @@ def _require_one_centre(centre_lps_mm: Sequence[float], scans: list[Scan]) -> No
 
 def _leave_out_labels(searched: list[Searched], labels: Labels | None) -> None:
     """Whatever is in a folder of labels among the images is no scan, even if it is damaged."""
-    any_scan = any(each.found.scans for each in searched)
+    given = [labels] if isinstance(labels, Path) else labels or []
+    with_scans = [each.found for each in searched if each.found.scans]
     for each in searched:
         found = each.found
         if isinstance(labels, Path) and not (each.entry or Path(each.place).is_relative_to(labels)):
@@ -104,14 +105,17 @@ def _leave_out_labels(searched: list[Searched], labels: Labels | None) -> None:
             ]
         if not found.label_maps:
             continue
-        first, more = found.label_maps[0], len(found.label_maps) - 1
+        stray = [file for file in found.label_maps if not any(map(file.is_relative_to, given))]
         # A shell's `*` gives each label file as a source of its own.
-        if not (found.scans or found.refusals) and (each.entry or not any_scan):
+        if not (found.scans or found.refusals) and (each.entry or not with_scans):
             cause = "It is a label map and not an MR scan. Give the scan, and this as its labels."
-            found.refuse(BadInputError(cause, code="no_study"), first)
-        elif not labels and not each.entry:
-            others = f" and {more} more" if more else ""
-            found.left_out.append(f"{first}{others}: labels, which count only if given as such")
+            found.refuse(BadInputError(cause, code="no_study"), found.label_maps[0])
+        elif stray and with_scans and not each.entry:
+            others = f" and {len(stray) - 1} more" if stray[1:] else ""
+            # Only a scan can carry the note.
+            (found if found.scans else with_scans[0]).left_out.append(
+                f"{stray[0]}{others}: labels, which count only if given as such"
+            )
 
 
 def _paired(
