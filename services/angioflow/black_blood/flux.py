@@ -14,7 +14,7 @@ from angioflow.imaging.kernel import kernel
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.stage.threads import in_threads
 
-RADII_MM = (0.3, 0.45, 0.6, 0.8, 1.0)
+RADII_MM = (0.2, 0.3, 0.4, 0.5, 0.6)
 
 _PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 

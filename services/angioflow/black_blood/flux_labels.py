@@ -14,7 +14,6 @@ from angioflow.imaging.volume import Array, Mask, Volume
 from angioflow.records.lsa import WHITE
 
 _LEVELS = WHITE
-_RADII_MM = (0.2, 0.3, 0.4, 0.5, 0.6)
 # Ventricles, cisterns and the parent artery would give the highest flux of all.
 _TISSUE, _TISSUE_CUBE_MM = 0.6 * WHITE, 2.0
 _MARGIN_MM = 4
@@ -28,7 +27,7 @@ _START_PRICES = Prices(vessel_from=0, path_from=-4, vessel_per_mm3=5, jump_per_m
 def flux_within(denoised: Volume, mask: Mask) -> Array:
     """As whole numbers below _LEVELS, and 0 outside the mask and in dark fluid."""
     mask = mask & (cube_means(denoised, _TISSUE_CUBE_MM) > _TISSUE)
-    flux = dark_tubes(denoised, _RADII_MM).voxels.clip(max=_LEVELS - 1)
+    flux = dark_tubes(denoised).voxels.clip(max=_LEVELS - 1)
     return np.where(mask, flux.astype(np.int16), 0)
 
 
