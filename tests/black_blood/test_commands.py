@@ -1,16 +1,12 @@
 """`angioflow lsa` as a user runs it, on phantoms, with one short training for all tests."""
 
-import csv
-import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
-from angioflow.imaging.volume import Volume
 from angioflow.local import lsa, models
 from angioflow.local.forget import forget
 from angioflow.local.prune import prune
@@ -21,28 +17,13 @@ from angioflow.records.errors import BadInputError
 from angioflow.records.lsa import REGIONAL_MASK
 from angioflow.store.models import model_named
 from angioflow.store.workspace import Workspace
+from tests.black_blood.results import dice, only, rows
 from tests.properties.orientations import (
     assert_same_in_space,
     assert_stored_like,
     other_ways,
     write_stored,
 )
-
-
-def rows(path):
-    with Path(path).open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def only(measurements):
-    assert not measurements.failures
-    (scan,) = measurements.scans
-    return scan
-
-
-def dice(one, other):
-    one, other = (read_volume(Path(file)).canonical().voxels != 0 for file in (one, other))
-    return 2 * (one & other).sum() / (one.sum() + other.sum())
 
 
 @pytest.fixture(scope="module")
@@ -61,29 +42,19 @@ def cohort(tmp_path_factory, cli):
 def trained(cohort, cli):
     workspace = cohort.parent / "workspace"
     arguments = cohort / "list.csv", cohort / "labels", "--methods", "connected,OOF"
-    done = cli("lsa", "run", *arguments, "-o", workspace, "--steps", 250, "--json")
+    done = cli("lsa", "run", *arguments, "-o", workspace, "--steps", 120, "--json")
     assert "sub-004.nii.gz: it has no labels" in done.stderr
     return workspace, done.rows[0]
-
-
-@pytest.fixture
-def subject(tmp_path):
-    def write(seed=30, change=lambda labels, _: labels, **settings):
-        made = simulate_subject(BlackBloodSettings(**settings), seed)
-        write_nifti(tmp_path / "scan.nii.gz", made.scan)
-        labels = change(made.labels.voxels.astype(np.uint8), made)
-        write_nifti(tmp_path / "drawn.nii.gz", Volume(labels, made.labels.grid))
-        return [tmp_path / "scan.nii.gz"], tmp_path / "drawn.nii.gz", tmp_path / "workspace"
-
-    return write
 
 
 def test_run_learns_compares_and_says_how_long_it_trained(trained):
     _, result = trained
     model = result["model"]
     assert result["promoted"]
-    assert (result["training_scans"], result["steps"]) == (2, {model: 250})
+    assert (result["training_scans"], result["steps"]) == (2, {model: 120})
     assert result["undertrained"] == [model]
+    assert result["truth"] == "accuracy against supplied labels"
+    assert list(result["left_out"].values()) == ["no labels"]
     assert result["scores"][model]["dice"] > max(0.4, result["scores"]["oof"]["dice"])
     scores = rows(result["table"])
     assert {"dice", "cldice", "hd95_mm", "hd95_voxels", "avd_mm", "avd_voxels"} <= {
@@ -91,7 +62,7 @@ def test_run_learns_compares_and_says_how_long_it_trained(trained):
     }
     assert len({row["case"] for row in scores}) == 4
     assert len({row["patient"] for row in scores}) == 2
-    assert "had 250 steps" in Path(result["report"]).read_text()
+    assert "had 120 steps" in Path(result["report"]).read_text()
 
 
 def test_the_regional_mask_owes_nothing_to_the_test_subjects(cohort, trained, tmp_path):
@@ -101,7 +72,7 @@ def test_the_regional_mask_owes_nothing_to_the_test_subjects(cohort, trained, tm
     drawn = read_volume(labels / "sub-002.nii.gz")
     drawn.voxels[len(drawn.voxels) // 2 :] = 0
     write_nifti(labels / "sub-002.nii.gz", drawn)
-    settings = load_settings(None, {"lsa.methods": ["connected"], "training.steps": 250})
+    settings = load_settings(None, {"lsa.methods": ["connected"], "training.steps": 120})
     again, _ = lsa.run([cohort / "list.csv"], labels, tmp_path / "workspace", settings)
     # A model's name is a digest of all that it learned from, the mask included.
     assert again.model == result["model"]
@@ -126,7 +97,9 @@ def test_segment_writes_one_table_and_marks_what_the_model_saw(cohort, trained, 
     assert table[2]["length_mm"] == str(done[1]["left"]["length_mm"])
     assert [row["source"] for row in rows(named)] == [str(i) for i in images for _ in "lr"]
     assert not any(b"sub-00" in f.read_bytes() for f in workspace.rglob("*.*") if f.is_file())
-    assert "exists" in cli("lsa", "segment", *images, "--table", named, expect=2).stderr
+    for file, cause in ((named, "exists"), (workspace / "named.csv", "outside the workspace")):
+        refused = cli("lsa", "segment", *images, "-o", workspace, "--table", file, expect=2)
+        assert cause in refused.stderr
 
 
 def test_left_is_the_patients_left_however_the_scan_is_stored(trained, tmp_path):
@@ -187,84 +160,3 @@ def test_prune_spares_what_is_in_use_and_forget_leaves_no_image(cohort, trained,
         (study,) = done.studies
         assert not any(study in str(file) for file in workspace.rglob("*"))
         assert not any(study in file.read_text() for file in workspace.glob("cohort/**/*.html"))
-
-
-def test_the_papers_networks_train_and_predict(tmp_path, cli):
-    cli("lsa", "phantom", "-o", tmp_path / "c", "--subjects", 2, "--spacing-mm", 1, 1, 1)
-    folders = tmp_path / "c/images", tmp_path / "c/labels"
-    flags = "--methods", "highres,unet", "--steps", 1, "--json"
-    (result,) = cli("lsa", "run", *folders, "-o", tmp_path / "w", *flags).rows
-    assert result["undertrained"] == list(result["scores"]) == list(result["steps"])
-    for name in result["steps"]:
-        model = model_named(Workspace.open(tmp_path / "w"), name)
-        assert "batches of 4 patches of 48 x 48 x 48" in model.training.method
-        plan = json.loads((tmp_path / "w" / model.files["dataset.json"].key).read_text())
-        assert plan["channel_names"] == {"0": "denoised", "1": "regional_mask"}
-
-
-def test_flux_starts_labels_with_no_model(subject):
-    images, labels, workspace = subject()
-    scan = only(lsa.segment(images, workspace, model="oof"))
-    assert (scan.method, scan.verdict) == ("oof", "check")
-    assert dice(scan.labels, labels) > 0.25
-
-
-def test_a_noisy_scan_fails_and_a_scan_of_elsewhere_keeps_its_row(subject, tmp_path):
-    images, labels, workspace = subject(noise=0.2)
-    assert "noise is" in " ".join(only(lsa.measure(images, labels, workspace)).reasons)
-    head = simulate_subject(BlackBloodSettings(whole_head=True, spacing_mm=(1, 1, 1)), 3).scan
-    top = head.canonical().cropped((slice(-55, None), slice(None), slice(None)))
-    write_nifti(tmp_path / "top.nii.gz", top)
-    done = lsa.segment([*images, tmp_path / "top.nii.gz"], workspace, model="oof")
-    (failure,) = done.failures
-    assert "top.nii.gz" in str(failure.error)
-    assert "--centre-mm" in str(failure.error)
-    assert [(row["side"], row["verdict"]) for row in rows(done.table)] == [
-        ("left", "fail"),
-        ("right", "fail"),
-        ("", "fail"),
-    ]
-
-
-def on_left(made):
-    return (
-        made.labels.grid.points_mm(np.moveaxis(np.indices(made.labels.grid.shape), 0, -1))[..., 0]
-        > made.region[0, 3]
-    )
-
-
-def test_labels_of_one_side_in_several_colours(subject):
-    def change(labels, made):
-        return (
-            labels * on_left(made) * (1 + np.arange(len(labels), dtype=np.uint8) % 3)[:, None, None]
-        )
-
-    scan = only(lsa.measure(*subject(change=change, stems=(4, 3))))
-    assert (scan.verdict, scan.left["stems"], scan.right) == ("pass", 4, None)
-
-
-def test_mirrored_labels_are_caught(subject):
-    scan = only(lsa.measure(*subject(change=lambda labels, _: labels[..., ::-1])))
-    assert scan.verdict == "fail"
-    assert "no darker" in " ".join(scan.reasons)
-
-
-def test_a_labelled_parent_artery_is_named_and_can_be_left_out(subject):
-    def change(labels, _):
-        labels[10:17, 40:47, 60:120] = 5
-        return labels
-
-    given = subject(change=change, stems=(3, 3))
-    assert "--label-values 1 " in " ".join(only(lsa.measure(*given)).reasons)
-    scan = only(lsa.measure(*given, load_settings(None, {"lsa.label_values": [1]})))
-    assert (scan.verdict, scan.left["stems"], scan.right["stems"]) == ("pass", 3, 3)
-
-
-def test_a_moved_crop_reports_the_labels_that_it_loses(subject):
-    given = subject(whole_head=True, spacing_mm=(0.7, 0.7, 0.7))
-    found = only(lsa.measure(*given))
-    made = simulate_subject(BlackBloodSettings(whole_head=True, spacing_mm=(0.7, 0.7, 0.7)), 30)
-    moved = only(lsa.measure(*given, centre_lps_mm=tuple((made.region @ [0, 0, -30, 1])[:3])))
-    assert "The crop loses" not in " ".join(found.reasons)
-    assert "The crop loses" in " ".join(moved.reasons)
-    assert dice(moved.labels, given[1]) == 1

@@ -7,10 +7,9 @@ import numpy as np
 from angioflow.black_blood.geometry import Region, nearest_voxels
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Volume
-from angioflow.records.lsa import SIDES, Side
 from angioflow.records.study import Finding
 from angioflow.vessels.depth import depths_mm
-from angioflow.vessels.lsa_labels import are_dark
+from angioflow.vessels.lsa_labels import are_dark, labelled_sides
 
 # No LSA is 2 mm wide; the middle cerebral artery is about 3.
 _PARENT_DEPTH_MM = 1.15
@@ -38,16 +37,14 @@ def chosen(labels: Volume, values: Sequence[int] | None) -> tuple[VoxelSet, list
     return voxels, [Finding(code="wide_label", verdict="fail", message=message)]
 
 
-def labelled_sides(voxels: VoxelSet, region: Region) -> list[Side]:
-    return [side for side in SIDES if region.is_on(side, voxels.points_mm()).any()]
-
-
 def label_findings(voxels: VoxelSet, raw: Volume, region: Region) -> Iterator[Finding]:
-    if not (sides := labelled_sides(voxels, region)):
+    if not (sides := labelled_sides(voxels, region.to_lps)):
         yield Finding(code="no_label", verdict="fail", message="No voxel is labelled as an LSA.")
         return
     if len(sides) == 1:
         message = f"Only the {sides[0]} side has labels, so the other is not measured or scored."
+        if stray := np.count_nonzero(~region.is_on(sides[0], voxels.points_mm())):
+            message += f" What is marked there is taken for a slip of the brush (voxels: {stray})."
         yield Finding(code="one_side", verdict="pass", message=message)
     indices, inside = nearest_voxels(voxels.points_mm(), raw.grid)
     if lost := np.count_nonzero(~inside):

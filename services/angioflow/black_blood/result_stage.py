@@ -42,6 +42,7 @@ from angioflow.records.lsa import (
 from angioflow.records.study import Finding, TracingRecord, TreeSummary
 from angioflow.records.tables import write_table
 from angioflow.stage.runner import Attempt
+from angioflow.vessels.lsa_labels import labelled_sides
 from angioflow.vessels.tree_files import keep_trees
 
 
@@ -175,7 +176,7 @@ def _given(source: GivenLabels, raw: Artifact, scan: _Scan) -> _Found:
     voxels, findings = given_labels.chosen(labels, source.values)
     findings += given_labels.label_findings(voxels, stored_volume(scan.attempt, raw), scan.region)
     method = "accepted" if kind == "automatic" else kind
-    sides = given_labels.labelled_sides(voxels, scan.region)
+    sides = labelled_sides(voxels, scan.region.to_lps)
     return _Found(voxels, method, f"These are the {method} labels.", findings, sides)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from angioflow.black_blood.request import TableRequest
-from angioflow.records.lsa import Measures
+from angioflow.records.lsa import SIDES, Measures
 
 COLUMNS = (
     *("study", "patient", "side", *Measures.model_fields),
@@ -12,7 +12,7 @@ COLUMNS = (
 
 
 def rows_of(request: TableRequest) -> Iterator[dict[str, object]]:
-    """A scan that gave nothing has a row too, so that no cohort shrinks unseen."""
+    """A scan or side that gave nothing has a row too, so that no cohort shrinks unseen."""
     for result in request.results:
         about = {
             "study": result.ingest.study,
@@ -24,9 +24,8 @@ def rows_of(request: TableRequest) -> Iterator[dict[str, object]]:
             "model": result.model,
             "noise": result.crop.noise,
         }
-        for side, hemisphere in result.hemispheres.items():
-            yield {**about, "side": side, **hemisphere.measures.model_dump()}
-        if not result.hemispheres:
-            yield about
+        for side in SIDES:
+            hemisphere = result.hemispheres.get(side)
+            yield {**about, "side": side, **(dict(hemisphere.measures) if hemisphere else {})}
     for each in request.failed:
         yield {"study": each.study, "verdict": "fail", "reasons": each.reason}

@@ -7,7 +7,7 @@ from angioflow.imaging.volume import Grid
 from angioflow.records.lsa import Crop, Measures, Side
 from angioflow.records.study import Finding, Verdict
 
-# docs/black-blood.md gives what is lost at each level.
+# docs/benchmarks.md gives what is lost at each level.
 _NOISE_LIMITS = (0.10, 0.15)
 # The paper's voxels were acquired at 0.51 x 0.51 x 0.64 mm.
 _VOXEL_LIMITS_MM = (0.7, 1.1)

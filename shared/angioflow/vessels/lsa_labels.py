@@ -10,6 +10,8 @@ from angioflow.records.lsa import SIDES, WHITE, Side
 _SURROUNDINGS_MM = 3.0
 # Labels that were moved or mirrored lie on tissue, and come to 0.
 _LEAST_DARKNESS = 0.02 * WHITE
+# One short stem has several times this share of a subject's labels.
+_STRAY_SHARE = 0.01
 
 
 def is_on(side: Side, points_lps_mm: Floats, region_to_lps: Floats) -> Mask:
@@ -19,7 +21,9 @@ def is_on(side: Side, points_lps_mm: Floats, region_to_lps: Floats) -> Mask:
 
 
 def labelled_sides(voxels: VoxelSet, region_to_lps: Floats) -> list[Side]:
-    return [side for side in SIDES if is_on(side, voxels.points_mm(), region_to_lps).any()]
+    """A stray click of the brush does not make the other side a labelled one."""
+    points_mm, least = voxels.points_mm(), _STRAY_SHARE * len(voxels)
+    return [side for side in SIDES if is_on(side, points_mm, region_to_lps).sum() > least]
 
 
 def are_dark(raw: Volume, indices_zyx: Array) -> bool:

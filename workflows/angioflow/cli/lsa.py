@@ -138,6 +138,7 @@ def segment(
             images, workspace, chosen, model=model, centre_lps_mm=centre, on_scan=_show_fault
         ),
         table,
+        workspace,
         as_json,
     )
 
@@ -165,6 +166,7 @@ def measure(
             [images], labels, workspace, chosen, centre_lps_mm=centre, on_scan=_show_fault
         ),
         table,
+        workspace,
         as_json,
     )
 
@@ -222,15 +224,18 @@ def _show_fault(scan: lsa.Measured | lsa.Unlabelled | Failure) -> None:
     if isinstance(scan, Failure):
         print_error(scan.error)
     elif isinstance(scan, lsa.Unlabelled):
-        print_note(f"{scan.source}: it has no labels, and is left out.")
+        print_note(f"{scan.source}: it has no labels, and is not measured.")
 
 
 def _print_measurements(
-    work: Callable[[], lsa.Measurements], named: Path | None, as_json: bool
+    work: Callable[[], lsa.Measurements], named: Path | None, workspace: Path | str, as_json: bool
 ) -> int:
     """At the end, since every line names the cohort's table."""
     if named and (named.exists() or not named.parent.is_dir()):
         raise BadInputError("Give --table a new file in a folder that exists.", source=named)
+    if named and named.resolve().is_relative_to(Path(workspace).expanduser().resolve()):
+        cause = "File names may name patients, so give --table a file outside the workspace."
+        raise BadInputError(cause, source=named)
     done = work()
     if named:
         lsa.write_named_table(done, named)

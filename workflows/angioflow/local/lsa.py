@@ -12,15 +12,16 @@ from angioflow.ingest.request import StudySource
 from angioflow.local.executor import Failure, plan_run, require_studies, results_of
 from angioflow.local.lsa_sources import find_lsa_studies
 from angioflow.local.models import model_name_of
-from angioflow.pipelines.lsa import LSA_MEASURE, LSA_SEGMENT, table_request
-from angioflow.pipelines.lsa_comparison import LSA_RUN, is_undertrained
-from angioflow.pipelines.lsa_training import TRAININGS, require_lsa_training
+from angioflow.pipelines.lsa import LSA_MEASURE, LSA_SEGMENT, table_request, tabulated
+from angioflow.pipelines.lsa_comparison import LSA_RUN, is_undertrained, left_out
+from angioflow.pipelines.lsa_training import require_lsa_training
 from angioflow.pipelines.run import Pipeline, Run
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.promotion.request import PROMOTION
 from angioflow.records.lsa import LSA, OOF, LsaResult
 from angioflow.records.study import Verdict
 from angioflow.records.tables import write_table
+from angioflow.store.models import model_named
 from angioflow.store.workspace import Workspace
 
 Centre = tuple[float, float, float] | Literal["auto"]
@@ -68,9 +69,12 @@ class Measurements:
 class Compared:
     training_scans: int
     test_scans: list[str]
+    """Those that were scored."""
     left_out: dict[str, str]
+    """The reason for every source that was neither trained on nor scored."""
     steps: dict[str, int]
     undertrained: list[str]
+    truth: str
     scores: dict[str, dict[str, float]]
     """By method; means over the test subjects."""
     model: str | None
@@ -130,8 +134,10 @@ def run(
     space = Workspace.open(workspace)
     studies, failures = find_lsa_studies(space, images, labels)
     planned = _planned(space, LSA_RUN, settings, studies, failures, on_scan)
-    _, failures = results_of(planned, LSA_RUN, _described, failures, on_scan)
-    return _compared(planned), failures
+    scans, failures = results_of(planned, LSA_RUN, _described, failures, on_scan)
+    unused = {each.source: each.error.cause for each in failures}
+    unused |= {scan.source: "no labels" for scan in scans if isinstance(scan, Unlabelled)}
+    return _compared(planned, unused), failures
 
 
 def write_named_table(measurements: Measurements, file: Path) -> None:
@@ -161,22 +167,18 @@ def _measurements(
     on_scan: OnScan,
 ) -> Measurements:
     planned = _planned(space, pipeline, settings, studies, failures, on_scan)
-    scans, failures = results_of(planned, pipeline, _described, failures, on_scan)
-    table = planned.record(LSA_TABLE)
+    codes, refused = [each.error.code for each in failures], (each.source for each in failures)
+    shown = {study: source.shown_as for study, source in planned.sources.items()}
+    scans, failures = results_of(planned, tabulated(pipeline, codes), _described, failures, on_scan)
     rows = [
-        {"source": planned.sources[str(row["study"])].shown_as, **row}
-        for row in rows_of(table_request(planned, pipeline.study_steps))
-    ]
-    rows += [
-        {"source": each.source, "verdict": "fail", "reasons": each.error.code}
-        for each in failures
-        if each.study is None
+        {"source": shown.get(str(row["study"])) or next(refused), **row}
+        for row in rows_of(table_request(planned, pipeline, codes))
     ]
     return Measurements(
         scans=[scan for scan in scans if isinstance(scan, Measured)],
         unlabelled=[scan for scan in scans if isinstance(scan, Unlabelled)],
         failures=failures,
-        table=space.locate(table.table),
+        table=space.locate(planned.record(LSA_TABLE).table),
         rows=rows,
     )
 
@@ -187,6 +189,9 @@ def _described(planned: Run, source: StudySource) -> Measured | Unlabelled:
         return Unlabelled(source.shown_as, source.study)
     locate = planned.workspace.locate
     sides = {side: each.measures.model_dump() for side, each in result.hemispheres.items()}
+    notes = source.notes
+    if centre := result.ingest.centre_lps_mm:
+        notes = [*notes, f"The crop lies at the given centre {list(centre)}, until --find-centre."]
     return Measured(
         source=source.shown_as,
         study=source.study,
@@ -200,24 +205,29 @@ def _described(planned: Run, source: StudySource) -> Measured | Unlabelled:
         labels=locate(result.tracing.labels.labels),
         swc=locate(result.tracing.swc[LSA.name]),
         report=locate(result.report),
-        notes=source.notes,
+        notes=notes,
     )
 
 
-def _compared(planned: Run) -> Compared:
+def _compared(planned: Run, unused: dict[str, str]) -> Compared:
     cohort, evaluation = planned.record(LSA_COHORT), planned.record(EVALUATOR)
-    trained, judgement = planned.record(TRAININGS).records.values(), planned.result(PROMOTION)
+    networks = [model_named(planned.workspace, name) for name in evaluation.models if name != OOF]
+    judgement = planned.result(PROMOTION)
     shown = {study: source.shown_as for study, source in planned.sources.items()}
     scores: dict[str, dict[str, float]] = {model: {} for model in evaluation.models}
     for score in evaluation.scores:
         if score.metric in _HEADLINE_METRICS:
             scores[score.model][score.metric] = round(score.value, 3)
+    reasons = {each.study: each.reason for each in left_out(planned)}
     return Compared(
         training_scans=len(cohort.training),
-        test_scans=[shown[subject.study] for subject in cohort.test],
-        left_out={shown[each.study]: each.reason for each in cohort.exclusions},
-        steps={model.name: model.training.steps for model in trained if model.training},
-        undertrained=[model.name for model in trained if is_undertrained(model)],
+        test_scans=[
+            shown[subject.study] for subject in cohort.test if subject.study not in reasons
+        ],
+        left_out={shown[study]: reason for study, reason in reasons.items()} | unused,
+        steps={model.name: model.training.steps for model in networks if model.training},
+        undertrained=[model.name for model in networks if is_undertrained(model)],
+        truth=f"{evaluation.measure} against {' and '.join(evaluation.truth_kinds)} labels",
         scores=scores,
         model=judgement.model if judgement else None,
         promoted=bool(judgement and judgement.promoted),

@@ -1,6 +1,7 @@
 """From a black-blood scan to its lenticulostriate arteries and their measurements."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from angioflow.black_blood.request import (
     LSA_CHANNELS,
@@ -18,10 +19,12 @@ from angioflow.black_blood.request import (
 from angioflow.ingest.request import INGEST
 from angioflow.pipelines.annotate import INGEST_ONLY
 from angioflow.pipelines.run import CohortStep, Pipeline, Run, StudyStep
+from angioflow.records.dataset import Exclusion
 from angioflow.records.lsa import ANATOMY, OOF, REGIONAL_MASK, Channels, Crop, Odds
-from angioflow.records.models import TrainedModel
+from angioflow.records.models import Scanned, TrainedModel
 from angioflow.records.study import IngestRecord
 from angioflow.segmenter.request import LSA_ODDS, OddsRequest
+from angioflow.store import layout
 from angioflow.store.models import model_or_promoted
 from angioflow.store.studies import human_labels
 
@@ -63,13 +66,24 @@ def odds_for(run: Run, model: TrainedModel, channels: Channels) -> OddsRequest:
     )
 
 
+def with_patients_now(run: Run, model: TrainedModel) -> TrainedModel:
+    """A manifest may since have named the patient of a training scan, and of their other visits."""
+
+    def source(study: str) -> Scanned | None:
+        key = layout.latest_key(layout.study_subject(study), INGEST.name)
+        return run.sources.get(study) or run.workspace.read(key, IngestRecord)
+
+    now = {each.patient for each in run.workspace.store.each(source, model.studies) if each}
+    return model.model_copy(update={"patients": sorted({*model.patients, *now})})
+
+
 def predicted(
-    model: TrainedModel, ingest: IngestRecord, channels: Channels, odds: Odds
+    model: TrainedModel, channels: Channels, odds: Odds, *, trained_on: bool
 ) -> Predicted:
     return Predicted(
         model=model.name,
         method=model.training.preset if model.training else "imported",
-        trained_on=model.has_seen(ingest),
+        trained_on=trained_on,
         channels=channels,
         odds=odds,
     )
@@ -100,7 +114,8 @@ def _segmented(run: Run, study: str) -> MeasurementRequest:
     source = None
     if model:
         channels, odds = run.record(LSA_CHANNELS, study), run.record(LSA_ODDS, study)
-        source = predicted(model, ingest, channels, odds)
+        seen = with_patients_now(run, model).has_seen(ingest)
+        source = predicted(model, channels, odds, trained_on=seen)
     return measurement(run, ingest, run.record(LSA_CROP, study), source)
 
 
@@ -114,23 +129,36 @@ def _as_labelled(run: Run, study: str) -> MeasurementRequest | None:
     return measurement(run, ingest, run.record(LSA_CROP, study), given) if given else None
 
 
-def table_request(run: Run, steps: Sequence[StudyStep]) -> TableRequest:
-    results = (run.result(LSA_MEASUREMENT, study) for study in run.sources)
-    return TableRequest(results=[each for each in results if each], failed=run.failures(steps))
+def table_request(run: Run, pipeline: Pipeline, refused: Sequence[str]) -> TableRequest:
+    """`refused` are the codes of what never became a study. Their rows come last, with no id."""
+    results = {study: run.result(LSA_MEASUREMENT, study) for study in run.sources}
+    failed = run.failures(pipeline.study_steps)
+    told = {each.study for each in failed} | {study for study in results if results[study]}
+    failed += [Exclusion(study=study, reason="no_label") for study in results if study not in told]
+    failed += [Exclusion(study="", reason=code) for code in refused]
+    return TableRequest(results=list(filter(None, results.values())), failed=failed)
 
 
-def _tabulated(name: str, *steps: StudyStep) -> Pipeline:
-    steps = (*INGEST_ONLY.study_steps, *steps)
-    return Pipeline(name, steps, (CohortStep(LSA_TABLE, lambda run: table_request(run, steps)),))
+def tabulated(pipeline: Pipeline, refused: Sequence[str]) -> Pipeline:
+    table = CohortStep(LSA_TABLE, lambda run: table_request(run, pipeline, refused))
+    return replace(pipeline, cohort_steps=(table,))
 
 
-LSA_SEGMENT = _tabulated(
+LSA_SEGMENT = Pipeline(
     "lsa-segment",
-    StudyStep(LSA_CROP, _crop),
-    StudyStep(LSA_CHANNELS, _channels),
-    StudyStep(LSA_ODDS, _odds),
-    StudyStep(LSA_MEASUREMENT, _segmented),
+    (
+        *INGEST_ONLY.study_steps,
+        StudyStep(LSA_CROP, _crop),
+        StudyStep(LSA_CHANNELS, _channels),
+        StudyStep(LSA_ODDS, _odds),
+        StudyStep(LSA_MEASUREMENT, _segmented),
+    ),
 )
-LSA_MEASURE = _tabulated(
-    "lsa-measure", StudyStep(LSA_CROP, _crop_if_labelled), StudyStep(LSA_MEASUREMENT, _as_labelled)
+LSA_MEASURE = Pipeline(
+    "lsa-measure",
+    (
+        *INGEST_ONLY.study_steps,
+        StudyStep(LSA_CROP, _crop_if_labelled),
+        StudyStep(LSA_MEASUREMENT, _as_labelled),
+    ),
 )

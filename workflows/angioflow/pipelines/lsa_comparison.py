@@ -1,5 +1,6 @@
 """Score each black-blood method on the test subjects, and promote a network that is better."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,11 +13,19 @@ from angioflow.black_blood.request import (
     ThresholdedFlux,
 )
 from angioflow.evaluator.request import EVALUATOR, EvaluationRequest, ScoredScan
-from angioflow.pipelines.lsa import LSA_MEASURE, channels_for, measurement, odds_for, predicted
+from angioflow.pipelines.lsa import (
+    LSA_MEASURE,
+    channels_for,
+    measurement,
+    odds_for,
+    predicted,
+    with_patients_now,
+)
 from angioflow.pipelines.lsa_training import COHORT_STEPS, TRAINING_STEPS, TRAININGS, TRUTHS
 from angioflow.pipelines.run import CohortStep, Pipeline, Run
 from angioflow.promotion.request import PROMOTION, PromotionRequest
 from angioflow.promotion.rule import fair_cases
+from angioflow.records.dataset import Exclusion
 from angioflow.records.lsa import LSA, OOF, Measures
 from angioflow.records.models import TrainedModel
 from angioflow.segmenter.request import LSA_ODDS
@@ -50,7 +59,7 @@ def _test_channels(run: Run) -> Jobs:
     if scored and (rival := _rival(run)):
         scored.append(models.model_named(run.workspace, rival, "lsa"))
     jobs = {}
-    for subject in fair_cases(scored, cohort.test):
+    for subject in fair_cases([with_patients_now(run, model) for model in scored], cohort.test):
         requests = {model.name: channels_for(model, subject.crop) for model in scored}
         if cohort.flux_threshold and not run.plan.settings.promotion.candidate:
             requests[OOF] = ChannelsRequest(crop=subject.crop, atlas=cohort.atlas)
@@ -71,6 +80,15 @@ def _pairs(run: Run) -> Iterator[tuple[str, TrainedModel | None, Subject]]:
         yield key, None if name == OOF else models.model_named(run.workspace, name), subjects[study]
 
 
+def left_out(run: Run) -> list[Exclusion]:
+    """The scans that were neither trained on nor scored, but for those with no labels."""
+    cohort = run.record(LSA_COHORT)
+    scored = {key.partition("/")[2] for key in run.record(TEST_CHANNELS).records}
+    reason = "a test subject whom the rival model was trained on"
+    unfair = (each.study for each in cohort.test if each.study not in scored)
+    return [*cohort.exclusions, *(Exclusion(study=study, reason=reason) for study in unfair)]
+
+
 def _test_odds(run: Run) -> Jobs:
     channels = run.record(TEST_CHANNELS).records
     jobs = {
@@ -88,7 +106,7 @@ def _test_results(run: Run) -> Jobs:
     for key, model, subject in _pairs(run):
         ingest = truths[subject.study].ingest
         source = (
-            predicted(model, ingest, channels[key], odds[key])
+            predicted(model, channels[key], odds[key], trained_on=False)
             if model
             else ThresholdedFlux(threshold=threshold or 0, channels=channels[key])
         )
@@ -114,13 +132,16 @@ def _evaluation(run: Run) -> EvaluationRequest:
             )
             scans.append(scan)
     settings = run.plan.settings.evaluation
+    notes = [_how_made(run, model) for model in scored.values()]
+    if reasons := Counter(each.reason for each in left_out(run)):
+        notes.append(f"Scans left out: {'; '.join(f'{n}, {why}' for why, n in reasons.items())}.")
     changes = {"unit": "both", "missed_mm": settings.missed_mm or _MISSED_MM}
     return EvaluationRequest(
         scans=scans,
         prediction_labels=dict.fromkeys(scored, LSA),
         settings=settings.model_copy(update=changes),
         whole_truth=True,
-        notes=[_how_made(run, model) for model in scored.values()],
+        notes=notes,
         undertrained=[name for name, model in scored.items() if model and is_undertrained(model)],
     )
 

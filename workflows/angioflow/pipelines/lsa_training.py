@@ -7,6 +7,7 @@ from angioflow.black_blood.request import (
     LSA_MEASUREMENT,
     ChannelsRequest,
     CohortRequest,
+    LsaSettings,
     Subject,
 )
 from angioflow.dataset_builder.definitions import place
@@ -15,12 +16,14 @@ from angioflow.dataset_builder.splits import TEST
 from angioflow.ingest.request import INGEST
 from angioflow.pipelines.lsa import LSA_MEASURE, given_labels, measurement
 from angioflow.pipelines.run import CohortStep, Run
+from angioflow.pipelines.settings import Settings
 from angioflow.records.dataset import Dataset, Exclusion, LabelOrigin, TrainingCase
 from angioflow.records.errors import BadInputError
 from angioflow.records.lsa import LSA, OOF, Crop, LsaResult, Network
 from angioflow.records.study import IngestRecord
 from angioflow.stage.several import Job, Jobs, several
 from angioflow.store import layout
+from angioflow.store.workspace import Workspace
 from angioflow.trainer.request import (
     PREPROCESSING,
     TRAINER,
@@ -32,6 +35,21 @@ from angioflow.trainer.request import (
 TRUTHS = several("lsa_truths", LSA_MEASUREMENT)
 CASES = several("lsa_cases", LSA_CHANNELS)
 TRAININGS = several("lsa_trainings", TRAINER)
+_SETTINGS_KEY = f"{layout.COHORT}/lsa_settings.json"
+_LABEL_THEM = (
+    "Give LABELS, or start some with `lsa segment --model oof` and correct them with `review`."
+)
+_PLACE_THEM = (
+    "Subjects keep their place from earlier runs, so give more of them, or move one with a "
+    "manifest's column split."
+)
+
+
+def as_last_run(workspace: Workspace, settings: Settings) -> Settings:
+    """So that a later comparison takes the same label values, and so the same truth."""
+    before = workspace.read(_SETTINGS_KEY, LsaSettings) or LsaSettings()
+    lsa = before.model_copy(update=settings.lsa.model_dump(exclude_unset=True))
+    return settings.model_copy(update={"lsa": lsa})
 
 
 def networks_of(run: Run) -> list[Network]:
@@ -76,10 +94,12 @@ def _cohort(run: Run) -> CohortRequest:
     if not training or not test:
         raise BadInputError(
             f"It takes a labelled subject to train on and another to test on. There are "
-            f"{len(training)} and {len(test)} scans, and {len(exclusions)} were left out. Give "
-            "LABELS, or start some with `lsa segment --model oof` and correct them with `review`.",
+            f"{len(training)} and {len(test)} scans, and {len(exclusions)} were left out. "
+            + (_PLACE_THEM if len(splits) > 1 else _LABEL_THEM),
             code="no_studies",
         )
+    if not run.plan.settings.promotion.candidate:
+        run.workspace.write(_SETTINGS_KEY, run.plan.settings.lsa)
     with_flux = OOF in run.plan.settings.lsa.methods
     return CohortRequest(training=training, test=test, exclusions=exclusions, with_flux=with_flux)
 
