@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from angioflow.local.dataset import open_with_dataset, run_on_dataset
 from angioflow.local.folders import new_folder
 from angioflow.pipelines.lsa_comparison import LSA_JUDGE
+from angioflow.pipelines.lsa_training import as_last_run
 from angioflow.pipelines.run import Run
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.pipelines.settings_file import in_words
@@ -166,7 +167,9 @@ def _judge(
     task = models.model_named(space, model).task
     if against:
         models.model_named(space, against, task)
-    return judged(run_on_dataset(space, LSA_JUDGE if task == "lsa" else JUDGE, settings))
+    if task == "lsa":
+        return judged(run_on_dataset(space, LSA_JUDGE, as_last_run(space, settings)))
+    return judged(run_on_dataset(space, JUDGE, settings))
 
 
 def _listed(space: Workspace, model: TrainedModel) -> Listed:
