@@ -62,6 +62,14 @@ def results_folder(space: Workspace, model: TrainedModel) -> str:
     return space.store.locate(model.files[name].key.removesuffix(f"/{name}"))
 
 
+def drawn_card(space: Workspace, model: TrainedModel) -> str:
+    """Its address. No digest guards a card, so a command that skipped its work draws it again."""
+    from angioflow.reporting.model_card import publish_card
+
+    publish_card(space, model)
+    return space.store.locate(models.card_key(model.name))
+
+
 def list_models(workspace: Path | str) -> list[Listed]:
     space = Workspace.open(workspace, create=False)
     return [_listed(space, model) for model in models.all_models(space)]
@@ -109,7 +117,9 @@ def import_model(
     except ValidationError as error:
         raise BadInputError(f"The {in_words(error)}") from error
     space = Workspace.open(workspace)
-    return _listed(space, run_stage(space, MODEL_IMPORT, layout.COHORT, request).record)
+    model = run_stage(space, MODEL_IMPORT, layout.COHORT, request).record
+    drawn_card(space, model)
+    return _listed(space, model)
 
 
 def model_name_of(space: Workspace, given: str | None, task: Task) -> str:
@@ -138,11 +148,7 @@ def export_model(name: str, folder: Path | str, workspace: Path | str) -> Path:
 
 
 def judged(run: Run) -> Judged:
-    from angioflow.reporting.model_card import publish_card
-
     space, judgement = run.workspace, run.record(PROMOTION)
-    # No digest guards the card, which is only a view of the records.
-    publish_card(space, models.model_named(space, judgement.model))
     return Judged(
         model=judgement.model,
         against=judgement.against,
@@ -154,7 +160,7 @@ def judged(run: Run) -> Judged:
         dice_against=_dice(judgement, judgement.against),
         table=space.locate(judgement.table),
         evaluation=space.locate(judgement.report),
-        report=space.store.locate(models.card_key(judgement.model)),
+        report=drawn_card(space, models.model_named(space, judgement.model)),
     )
 
 

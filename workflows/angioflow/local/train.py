@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.local.dataset import open_with_dataset, run_on_dataset
-from angioflow.local.models import results_folder
+from angioflow.local.models import drawn_card, results_folder
 from angioflow.pipelines.settings import Settings
 from angioflow.pipelines.training import TRAIN
-from angioflow.store.models import card_key
 from angioflow.trainer.request import TRAINER
 
 
@@ -25,6 +24,4 @@ def train(workspace: Path | str, settings: Settings | None = None) -> Trained:
     settings = settings or Settings()
     space = open_with_dataset(workspace, settings)
     model = run_on_dataset(space, TRAIN, settings).record(TRAINER)
-    return Trained(
-        model.name, results_folder(space, model), space.store.locate(card_key(model.name))
-    )
+    return Trained(model.name, results_folder(space, model), drawn_card(space, model))
