@@ -1,5 +1,6 @@
 """Where patches are drawn, and the files that nnU-Net's loader draws them from."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from angioflow.imaging.volume import Array
 from angioflow.networks.plans import NetworkPlan
+from angioflow.trainer.workers import end_with_trainer
 
 _CENTRES = 10_000
 _CANDIDATES = 500_000
@@ -16,6 +18,8 @@ _CANDIDATES = 500_000
 # bright as vessels, and denser ones.
 _BACKGROUND_SHARES = np.array([0.03, 0.17, 0.65, 0.15])
 _OFF_CENTRE_SHARE = 0.45
+# A case's centres take 0.5 MB, in each worker.
+_CASES_REMEMBERED = 400
 
 
 def patch_centres(
@@ -68,13 +72,17 @@ class PatchSource:
         """`files` are each case's image, target and centres."""
         self.identifiers = sorted(files)
         self.folder = str(files[self.identifiers[0]][0].parent)
-        self._files = files
+        self._files, self._trainer_id = files, os.getpid()
         self._labels, self._channels = range(plan.outputs), plan.channels
         self._centres: dict[str, dict[Any, Array]] = {}
 
     def load_case(self, name: str) -> tuple[Array, Array, None, dict[str, Any]]:
+        if os.getpid() != self._trainer_id:
+            end_with_trainer(os.getpid())
         image, target, centres = self._files[name]
         if name not in self._centres:
+            if len(self._centres) >= _CASES_REMEMBERED:
+                self._centres.popitem()
             rows = np.load(centres)["centres"]
             keys = {value: value or (-1, *self._labels) for value in self._labels}
             self._centres[name] = {key: rows[rows[:, 0] == value] for value, key in keys.items()}

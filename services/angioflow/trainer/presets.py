@@ -25,7 +25,7 @@ from angioflow.networks.plans import CONFIGURATION, NetworkPlan
 from angioflow.networks.weights import Weights
 from angioflow.records.errors import BadInputError
 from angioflow.trainer.patches import PatchSource
-from angioflow.trainer.workers import end_workers_with, memory_limit_bytes, worker_count
+from angioflow.trainer.workers import memory_limit_bytes, worker_count
 
 # In float32, before and after its normalisation.
 _BYTES_PER_FEATURE = 8
@@ -84,7 +84,6 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
             batch_bytes = 8 * self.batch_size * math.prod(self.configuration_manager.patch_size)
             workers = worker_count(batch_bytes) if self.device.type == "cuda" else 0
         os.environ["nnUNet_n_proc_DA"] = str(workers)  # noqa: SIM112
-        end_workers_with(self)
         # The loader would search the process for thread pools before every batch, in 7 ms.
         with patch.object(data_loader, "threadpool_limits", ThreadpoolController().limit):
             self.dataloader_train, self.dataloader_val = self.get_dataloaders()

@@ -1,10 +1,10 @@
 """The processes that prepare batches. nnU-Net's own count of them ignores a container's limits."""
 
+import multiprocessing
 import os
 import shutil
 import threading
-import time
-from multiprocessing.util import register_after_fork
+from functools import cache
 from pathlib import Path
 
 from angioflow.stage.threads import usable_cores
@@ -34,13 +34,13 @@ def worker_count(batch_bytes: int, cgroup: Path = _CGROUP, shared: Path = Path("
     return max(0, min(_MOST, usable_cores() - 1, int(fitting / 1.5)))
 
 
-def end_workers_with(owner: object) -> None:
-    """While `owner` lives, a worker ends when this process does. After SIGKILL none would."""
-    trainer = os.getpid()
+@cache
+def end_with_trainer(worker_id: int) -> None:
+    """Call in a worker. After SIGKILL nothing else would end it, or free its memory."""
 
     def watch() -> None:
-        while os.getppid() == trainer:
-            time.sleep(0.5)
-        os._exit(1)
+        if trainer := multiprocessing.parent_process():
+            trainer.join()
+            os._exit(1)
 
-    register_after_fork(owner, lambda _: threading.Thread(target=watch, daemon=True).start())
+    threading.Thread(target=watch, name=f"watch-{worker_id}", daemon=True).start()
