@@ -1,7 +1,6 @@
 """A disk that can be filled: a small tmpfs where mounting is allowed, else a limit on files."""
 
 import ctypes
-import os
 import resource
 import subprocess
 from contextlib import contextmanager, suppress
@@ -23,9 +22,11 @@ def small_disk(folder):
         if not mounted:
             most = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
             return resource.setrlimit(resource.RLIMIT_FSIZE, (free_bytes, most))
-        disk = os.statvfs(folder)
-        with ballast.open("wb") as file, suppress(OSError):
-            os.posix_fallocate(file.fileno(), 0, disk.f_bavail * disk.f_frsize - free_bytes)
+        with ballast.open("wb", buffering=0) as file:
+            with suppress(OSError):
+                while file.write(bytes(1 << 20)):
+                    pass
+            file.truncate(max(0, file.tell() - free_bytes))
 
     try:
         yield fill, lambda: ballast.unlink(missing_ok=True)

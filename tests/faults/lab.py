@@ -4,6 +4,7 @@ A moment is the n-th time that a stage touches a file or the S3 server, and a pa
 The first reaches the short gaps between two writes; the second, the middle of a write.
 """
 
+import multiprocessing
 import os
 import re
 import select
@@ -105,6 +106,7 @@ class Lab:
 
     def __init__(self, folder):
         self.folder, self._numbers, self._watch = folder, count(), _Watch(folder)
+        multiprocessing.set_start_method(None, force=True)  # As in a user's process.
         os.environ["ANGIOFLOW_HOME"] = str(folder / "home")
         self.use_scratch(folder / "scratch")
 

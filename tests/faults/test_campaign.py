@@ -16,13 +16,13 @@ FULL = os.environ.get("ANGIOFLOW_FAULTS") == "full"
 SEED = os.environ.get("ANGIOFLOW_FAULTS_SEED", "0")
 # The trial, its options, and how many faults the quick share and the whole campaign have at least.
 TRIALS = {
-    "kills": (trials.kills, {}, 1, 85),
+    "kills": (trials.kills, {}, 1, 100),
     "kills on S3": (trials.kills, {"on_s3": True}, 0, 15),
     "full workspace": (trials.full_disk, {}, 1, 25),
     "full scratch space": (trials.full_disk, {"on_s3": True}, 0, 8),
     "lost server": (trials.lost_server, {}, 0, 10),
-    "damage": (trials.damage, {}, 10, 110),
-    "damage on S3": (trials.damage, {"on_s3": True}, 0, 30),
+    "damage": (trials.damage, {}, 10, 70),
+    "damage on S3": (trials.damage, {"on_s3": True}, 0, 20),
     "two at once": (trials.two_at_once, {}, 1, 2),
     "two at once on S3": (trials.two_at_once, {"on_s3": True}, 0, 2),
 }

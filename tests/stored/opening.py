@@ -1,7 +1,7 @@
 """How each stored file is opened. A file that nothing here knows fails the test."""
 
 import csv
-import importlib
+import importlib.util
 import json
 import pkgutil
 import re
@@ -11,6 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import angioflow
+from angioflow import pipelines
 from angioflow.dataset_builder.definitions import Placement
 from angioflow.dataset_builder.request import DatasetSettings, ImportedDataset
 from angioflow.imaging.files import read_volume
@@ -34,7 +35,7 @@ RECORDS = {
     "identity.json": KeyCheck,
     "studies/*/events/review/*": Event[Decision],
     "cohort/events/splits/*": Event[Placement],
-    "cohort/events/*promotion/*": Event[Promotion],
+    "cohort/events/*promotion*/*": Event[Promotion],
     "datasets/*/settings.json": DatasetSettings,
     "datasets/*/import.json": ImportedDataset,
     "models/*/model.json": TrainedModel,
@@ -65,14 +66,19 @@ FILES = {
 
 @cache
 def stage_records():
-    types = {}
-    for package in pkgutil.iter_modules(angioflow.__path__, "angioflow."):
-        if importlib.util.find_spec(f"{package.name}.request"):
-            for stage in vars(importlib.import_module(f"{package.name}.request")).values():
-                if isinstance(stage, Stage):
-                    for subject in ("studies/*", "cohort"):
-                        types[f"{subject}/{stage.name}/*"] = stage.record_type
-    return types
+    """Of every `Stage` in a service's request.py or in a pipeline."""
+    names = [
+        f"{each.name}.request" for each in pkgutil.iter_modules(angioflow.__path__, "angioflow.")
+    ]
+    names += [
+        each.name for each in pkgutil.iter_modules(pipelines.__path__, "angioflow.pipelines.")
+    ]
+    modules = map(importlib.import_module, filter(importlib.util.find_spec, names))
+    stages = [
+        each for module in modules for each in vars(module).values() if isinstance(each, Stage)
+    ]
+    subjects = ("studies/*", layout.COHORT)
+    return {f"{where}/{stage.name}/*": stage.record_type for stage in stages for where in subjects}
 
 
 def record_type(key, known):

@@ -107,6 +107,7 @@ NEWER_CALLS = [
     "evaluate scan.nii.gz scan.nii.gz",
     "lsa run . .",
     "lsa segment scan.nii.gz",
+    "lsa measure . .",
     *("dataset", "train", "export", "forget a", "prune", "monitor"),
 ]
 WITHOUT_A_WORKSPACE = {"phantom", "workflows", "submit"}
