@@ -15,6 +15,7 @@ from angioflow.black_blood.linking import Prices, linked
 from angioflow.black_blood.parent_artery import ParentArtery
 from angioflow.black_blood.regional_mask import carried, prevalence_of, regional_mask
 from angioflow.black_blood.stems import measures_of, rooted_forest
+from angioflow.black_blood.tracking import extended
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
@@ -97,6 +98,27 @@ def test_nothing_is_rejected_where_no_parent_artery_shows():
     log_odds[55:75, 30, 40] = 5
     kept = linked(Volume(log_odds, GRID), parent_artery(dark=False), Prices()).voxels
     np.testing.assert_array_equal(kept, log_odds > 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tracking_follows_a_faint_vessel_round_its_bend_and_stops_where_it_does(seed):
+    planes = np.arange(15, 80)
+    columns = 10 + np.rint(0.006 * (planes - 40).clip(min=0) ** 2).astype(int)
+    vessel = np.zeros(GRID.shape, bool)
+    vessel[planes, 20, columns] = True
+    labels = vessel.copy()
+    labels[50:] = False
+    noise = np.random.default_rng(seed).normal(size=GRID.shape)
+
+    def tracked(darkness):
+        volumes = (Volume(each, GRID) for each in (labels, darkness, np.zeros(GRID.shape)))
+        return extended(*volumes, HERE).voxels
+
+    found = tracked(noise + 2 * vessel)
+    assert count_components(VoxelSet.of(found, GRID)) == 1
+    assert ndimage.binary_dilation(found)[50:][vessel[50:]].mean() > 0.8
+    assert not found[90:].any()
+    assert not tracked(noise + 2 * labels)[60:].any()
 
 
 def test_a_straight_stem_with_a_branch_and_a_loose_piece():

@@ -1,6 +1,6 @@
 """The stages that follow the networks: a scan's labels and measurements, and the cohort's table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +21,7 @@ from angioflow.black_blood.request import (
 )
 from angioflow.black_blood.stems import measures_of, rooted_forest
 from angioflow.black_blood.table import COLUMNS, rows_of
+from angioflow.black_blood.tracking import extended
 from angioflow.imaging.nifti import read_grid
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
@@ -54,10 +55,10 @@ class _Scan:
     region: Region
     artery: ParentArtery
 
-    def joined(self, halves: Iterator[tuple[Side, Volume]]) -> Volume:
-        """Both hemispheres' bytes on the crop's grid, each cut off at the midline."""
+    def joined(self, halves: Iterable[tuple[Side, Volume]]) -> Volume:
+        """Both hemispheres' whole numbers on the crop's grid, each cut off at the midline."""
         grid = self.denoised.grid
-        joined = np.zeros(grid.shape, np.uint8)
+        joined = np.zeros(grid.shape, np.int16)
         for side, half in halves:
             placed = resample_labels(self.region.as_left(side, half), grid).voxels
             np.copyto(joined, placed, where=self.region.half(side, grid))
@@ -153,17 +154,25 @@ def _found(request: MeasurementRequest, scan: _Scan) -> _Found:
             "The labels are optimally oriented flux, cut where it suited the training subjects."
         )
         return _Found(nonzero_voxels(_thresholded(source, scan))[0], "oof", origin, findings)
-    odds = scan.joined((s, stored_volume(scan.attempt, f)) for s, f in source.odds.sides.items())
-    labels = Volume(odds.voxels >= EVEN_ODDS, odds.grid)
-    if source.method == "connected":
-        log_odds = (odds.voxels - np.float32(EVEN_ODDS - 0.5)) * np.float32(ODDS_STEP)
-        labels = linked(Volume(log_odds, odds.grid), scan.artery, Prices())
     origin = f"The labels are those of the model {source.model}."
     origin += (
         " It was trained on this subject, so it does better here than on others."
         * source.trained_on
     )
-    return _Found(nonzero_voxels(labels)[0], source.method, origin, findings)
+    return _Found(nonzero_voxels(_predicted(source, scan))[0], source.method, origin, findings)
+
+
+def _predicted(source: Predicted, scan: _Scan) -> Volume:
+    def joined(files: Mapping[Side, Artifact]) -> Volume:
+        return scan.joined((side, stored_volume(scan.attempt, f)) for side, f in files.items())
+
+    odds = joined(source.odds.sides)
+    if source.method != "connected":
+        return Volume(odds.voxels >= EVEN_ODDS, odds.grid)
+    log_odds = Volume((odds.voxels - np.float32(EVEN_ODDS - 0.5)) * ODDS_STEP, odds.grid)
+    channel = CHANNELS.index("darkness")
+    darkness = joined({side: files[channel] for side, files in source.channels.sides.items()})
+    return extended(linked(log_odds, scan.artery, Prices()), darkness, log_odds, scan.region)
 
 
 def _given(source: GivenLabels, raw: Artifact, scan: _Scan) -> _Found:
