@@ -20,10 +20,11 @@ from tests.benchmarks.common import ANGIOFLOW, CACHE, SHARED, measured, print_ta
 from tests.benchmarks.lsa_inputs import whole_scan
 from tests.benchmarks.lsa_truth import true_trees
 
-TRAINING_SEED, TEST_SEED = 0, 7071
+# Settings were chosen on seeds 0 and 7071.
+TRAINING_SEED, TEST_SEED = 0, 8202
 NOISE, OTHER_NOISES = 0.08, (0.04, 0.12, 0.16)
 # As many as a CPU affords. The paper takes 40,000.
-PAPER_STEPS = 120
+PAPER_STEPS = 150
 WORKSPACE, HOME = CACHE / "lsa_workspace", CACHE / "lsa_home"
 METRICS = ("dice", "cldice", "hd95_mm", "avd_mm", "hd95_voxels", "avd_voxels")
 MEASURES = ("stems", "branches", "length_mm")
@@ -77,6 +78,9 @@ def default():
 
 def paper():
     print_scores("--methods", "highres,unet", "--steps", PAPER_STEPS)
+    for model in all_models(Workspace.open(WORKSPACE)):
+        if model.training.steps == PAPER_STEPS:
+            print(model.name, *(f"{e.step}: loss {e.loss:.3f};" for e in model.training.history))
 
 
 def measures_of(rows):

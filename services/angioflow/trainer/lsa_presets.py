@@ -35,6 +35,8 @@ class PublishedTrainer(AdamTrainer):
         trainer = super().of(plan, device)
         trainer.initial_lr, trainer.weight_decay = 1e-3, 0.0
         trainer.oversample_foreground_percent = 0.0
+        # So that the few steps which a CPU affords still give a curve.
+        trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 50, 2
         trainer.mirror_axes = ()
         return trainer
 
