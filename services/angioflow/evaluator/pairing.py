@@ -70,7 +70,9 @@ class _Pairing:
             cause = f"It names the model {unknown[0]}; those given are {', '.join(self._models)}."
             raise BadInputError(cause, source=manifest)
         # Spreadsheets change letter case and drop zeros, which must not split a patient in two.
-        self._patients = {folded_patient(row["patient"]): row["patient"] for row in self._rows[::-1]}
+        self._patients = {
+            folded_patient(row["patient"]): row["patient"] for row in self._rows[::-1]
+        }
 
     def rows_by_case(self) -> dict[str, list[Row]]:
         if self._manifest:
@@ -178,7 +180,9 @@ class _Pairing:
         if not cell or not self._manifest:
             return files.find(case) if files else None
         starts = [files.path] if files and not files.single else []
-        paths = [as_on_disk(start, str(_typed_path(cell))) for start in (*starts, self._manifest.parent)]
+        paths = [
+            as_on_disk(start, str(_typed_path(cell))) for start in (*starts, self._manifest.parent)
+        ]
         for path in paths:
             # A file of that name elsewhere may be the truth, or another model's prediction.
             inside = all(path.parent.resolve().is_relative_to(s.resolve()) for s in starts)
