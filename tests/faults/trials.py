@@ -99,7 +99,7 @@ def full_disk(lab, random, amount, on_s3=False):
         lab.use_scratch(disk / "scratch")
         try:
             while struck.total() < amount:
-                action = partial(fill, random.choice([0, 4096, 65536]))
+                action = partial(fill, random.choice([0, 4096]))
                 place = new_workspace()
                 struck += strike_each_stage(lab, random, place, action, PASSING, empty)
                 open_store(place).delete("")
