@@ -15,6 +15,11 @@ from angioflow.store.workspace import Workspace
 _MAX_POINTS = 60
 _SCANS = {"all": "all", "arterial": "arterial phase", "venous": "venous phase"}
 _METRICS = {"dice": "Dice", "cldice": "clDice"}
+_CONNECTED = (
+    "Beside the denoised image and the regional mask, it took as input the responses of line "
+    "filters to the noise-whitened scan. Its output was linked to the parent artery by cheapest "
+    "paths, and each vessel was tracked on from its tip with a particle filter. "
+)
 
 
 def publish_card(workspace: Workspace, model: TrainedModel) -> None:
@@ -41,6 +46,7 @@ def methods_paragraph(model: TrainedModel, training: Training) -> str:
     if model.task == "lsa":
         learned = "lenticulostriate arteries, a hemisphere at a time"
     start = f"fine-tuned from the model {training.base}" if training.base else "trained"
+    around = _CONNECTED if training.preset == "connected" else ""
     return (
         f"With angioflow {model.versions['angioflow']} and nnunetv2 "
         f"{model.versions['nnunetv2']}, a network was {start} on "
@@ -49,7 +55,7 @@ def methods_paragraph(model: TrainedModel, training: Training) -> str:
         f"{kinds} labels of {learned}. Voxels marked unsure or "
         f"outside the scanned volume were ignored. The network was a {training.method}. It was "
         f"trained for {training.steps:,} steps, {'with' if model.mirror_axes else 'without'} "
-        "mirroring. Test set and folds were split by patient."
+        f"mirroring. {around}Test set and folds were split by patient."
     )
 
 

@@ -29,7 +29,9 @@ def line_plot(
     marks: Sequence[tuple[float, str]] = (),
 ) -> Markup:
     """The y axis includes 0. `marks` are vertical lines, each with a word."""
-    x_ticks = round_ticks(x)
+    # A single point spans nothing, so its axis starts at 0.
+    x_ticks = round_ticks(x if min(x) < max(x) else [0, *x])
+    counts = all(isinstance(value, int) for value in x)
     y_ticks = round_ticks([0, *(value for s in series for value in s.values if value is not None)])
 
     def across(value: float) -> float:
@@ -47,7 +49,7 @@ def line_plot(
     return render(
         "plot.svg",
         box=(_LEFT, _RIGHT, _TOP, _BOTTOM),
-        x_ticks=[(across(tick), f"{tick:g}") for tick in x_ticks],
+        x_ticks=[(across(tick), f"{tick:g}") for tick in x_ticks if not (counts and tick % 1)],
         y_ticks=[(up(tick), f"{tick:g}") for tick in y_ticks],
         lines=[(one, stretches(one)) for one in series],
         marks=[(across(at), word) for at, word in marks],
