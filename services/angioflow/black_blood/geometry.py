@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from angioflow.imaging.volume import Array, Box, Floats, Grid, Mask, Volume, transform_points
+from angioflow.imaging.volume import Box, Floats, Grid, Mask, Volume, transform_points
 from angioflow.records.lsa import Crop, Side
 from angioflow.vessels.lsa_labels import is_on
 
@@ -72,10 +72,3 @@ def box_around(points_lps_mm: Floats, grid: Grid) -> Box:
     indices = grid.indices_zyx(points_lps_mm)
     ends = np.clip([np.rint(indices.min(axis=0)), np.rint(indices.max(axis=0)) + 1], 0, grid.shape)
     return tuple(map(slice, *ends.astype(int).tolist()))
-
-
-def nearest_voxels(points_mm: Floats, grid: Grid) -> tuple[Array, Mask]:
-    """Their indices, and which of them the grid holds."""
-    indices = np.rint(grid.indices_zyx(points_mm)).astype(int)
-    inside: Mask = np.asarray(((indices >= 0) & (indices < grid.shape)).all(axis=1))
-    return indices, inside

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from angioflow.black_blood.geometry import Region, nearest_voxels
+from angioflow.black_blood.geometry import Region
+from angioflow.imaging.nearest import nearest_voxels
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Volume
 from angioflow.records.study import Finding
@@ -23,10 +24,12 @@ def chosen(labels: Volume, values: Sequence[int] | None) -> tuple[VoxelSet, list
     if values is not None:
         return voxels[np.isin(found, values)], []
     distinct = np.unique(found).tolist()
+    # A voxel at the wall lies a voxel deep.
+    deep_mm = max(_PARENT_DEPTH_MM, 1.05 * labels.grid.spacing_zyx_mm.max())
     wide = [
         value
         for value in distinct
-        if np.mean(depths_mm(voxels[found == value]) > _PARENT_DEPTH_MM) > _DEEP_SHARE
+        if np.mean(depths_mm(voxels[found == value]) > deep_mm) > _DEEP_SHARE
     ]
     if not wide:
         return voxels, []

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from angioflow.black_blood.geometry import CROP_MM, Region, box_around, nearest_voxels
+from angioflow.black_blood.geometry import CROP_MM, Region, box_around
 from angioflow.imaging.coarse import dilated
+from angioflow.imaging.nearest import nearest_voxels
 from angioflow.imaging.resample import resample
 from angioflow.imaging.volume import Box, Floats, Grid, Mask, Volume
 from angioflow.records.lsa import Side

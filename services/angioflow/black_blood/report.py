@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from angioflow.black_blood.verdict import verdict_of
 from angioflow.imaging.volume import Volume
 from angioflow.records.lsa import LSA, Measures, Side
 from angioflow.records.study import Finding
+from angioflow.records.verdict import verdict_of
 from angioflow.reporting.page import Section, banner, table, write_page
 from angioflow.reporting.scan_report import branches_of, label_sections
 from angioflow.vessels.graph import Forest

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from angioflow.black_blood.geometry import Region, nearest_voxels
+from angioflow.black_blood.geometry import Region
 from angioflow.black_blood.stems import rooted_forest
+from angioflow.imaging.nearest import nearest_voxels
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Mask, Volume
 from angioflow.vessels import trees

@@ -1,11 +1,11 @@
 """Whether a scan's counts can be trusted: disease lowers them, and so does a poor scan."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from angioflow.black_blood.parent_artery import ParentArtery
 from angioflow.imaging.volume import Grid
 from angioflow.records.lsa import Crop, Measures, Side
-from angioflow.records.study import Finding, Verdict
+from angioflow.records.study import Finding
 
 # docs/benchmarks.md gives what is lost at each level.
 _NOISE_LIMITS = (0.10, 0.15)
@@ -20,11 +20,6 @@ STARTING = Finding(
     message="These labels come from a filter, as a start for `angioflow review`. They miss faint "
     "vessels and take in other tubes: do not use their measurements.",
 )
-
-
-def verdict_of(findings: Iterable[Finding]) -> Verdict:
-    found = {finding.verdict for finding in findings}
-    return "fail" if "fail" in found else "check" if "check" in found else "pass"
 
 
 def scan_findings(crop: Crop, grid: Grid) -> Iterator[Finding]:

@@ -17,7 +17,7 @@ from angioflow.dataset_builder.splits import TEST
 from angioflow.imaging.ct import AIR_HU, NO_DATA, read_ct
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.resample import resample
-from angioflow.imaging.stored import keep_volume
+from angioflow.imaging.stored import keep_volume, stored_volume
 from angioflow.imaging.volume import Mask, Volume
 from angioflow.records.base import Artifact
 from angioflow.records.dataset import (
@@ -97,10 +97,10 @@ def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
 def register_cases(request: CasesRequest, attempt: Attempt) -> StudyCases:
     """Bring each phase into the labels' pose."""
     version = request.labels
-    labels = read_volume(attempt.fetch(version.labels)).canonical()
+    labels = stored_volume(attempt, version.labels).canonical()
     left_out = np.zeros(labels.grid.shape, bool)
     if version.unsure:
-        left_out |= read_volume(attempt.fetch(version.unsure)).canonical().voxels != 0
+        left_out |= stored_volume(attempt, version.unsure).canonical().voxels != 0
 
     def register(phase: Phase) -> tuple[Artifact, Mask]:
         frame = read_ct(attempt.fetch(phase.image))

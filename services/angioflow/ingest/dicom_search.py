@@ -8,8 +8,9 @@ from pathlib import Path
 
 from angioflow.imaging.nifti import MAX_VOXELS
 from angioflow.ingest.dicom_files import Opener
-from angioflow.ingest.dicom_headers import Plane, Series, Unused, read_planes
+from angioflow.ingest.dicom_headers import read_planes
 from angioflow.ingest.missing_slices import missing_slice
+from angioflow.ingest.planes import Plane, Series, Unused
 from angioflow.ingest.scan import (
     MAX_FRAMES,
     NOMINAL_STEP_S,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from angioflow.ingest.dicom_headers import Pulses, Series
+from angioflow.ingest.planes import Pulses, Series
 from angioflow.ingest.scan import MIN_FRAMES, Wanted
 from angioflow.ingest.time_points import Stack, Timeline, grouped, repeats_a_time, timeline
 from angioflow.records.errors import BadInputError

@@ -3,7 +3,8 @@
 import numpy as np
 
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import read_grid, write_nifti
+from angioflow.imaging.nifti import read_grid
+from angioflow.imaging.stored import keep_volume
 from angioflow.imaging.volume import Volume
 from angioflow.ingest.drawn_labels import read_drawn
 from angioflow.ingest.images import Written, jobs_of, write_image
@@ -80,14 +81,13 @@ def _store_truth(truth: SuppliedTruth, frames: list[Frame], attempt: Attempt) ->
             f"Use 0 for background, {ARTERY} for arteries and {VEIN} for veins."
         )
         raise BadInputError(cause, source=truth.file, code="labels")
-    write_nifti(attempt.path("truth.nii.gz"), Volume(labels.voxels.astype(np.uint8), grid))
-    return LabelVersion(kind="supplied", frame=truth.frame, labels=attempt.keep("truth.nii.gz"))
+    stored = keep_volume(attempt, "truth", Volume(labels.voxels.astype(np.uint8), grid))
+    return LabelVersion(kind="supplied", frame=truth.frame, labels=stored)
 
 
 def _store_drawn(truth: DrawnTruth, frame: Frame, attempt: Attempt) -> LabelVersion:
     labels, label_set = read_drawn(truth.files, read_grid(attempt.fetch(frame.image)))
-    write_nifti(attempt.path("truth.nii.gz"), labels)
-    stored = attempt.keep("truth.nii.gz")
+    stored = keep_volume(attempt, "truth", labels)
     return LabelVersion(kind="supplied", frame=0, label_set=label_set, labels=stored)
 
 

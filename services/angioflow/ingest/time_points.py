@@ -9,7 +9,7 @@ from statistics import median
 from typing import TypeVar
 
 from angioflow.ingest.clock import elapsed_s
-from angioflow.ingest.dicom_headers import CLOCKS, COUNTERS, Plane, Recon, Series
+from angioflow.ingest.planes import CLOCKS, COUNTERS, Plane, Recon, Series
 from angioflow.ingest.scan import SAME_POSITION_MM
 
 ItemT = TypeVar("ItemT")

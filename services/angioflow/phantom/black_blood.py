@@ -9,6 +9,7 @@ from scipy import fft
 from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.deep_brain import FLUID
+from angioflow.imaging.nearest import nearest_voxels
 from angioflow.imaging.resample import resample
 from angioflow.imaging.volume import Array, Floats, Grid, Volume, transform_points
 from angioflow.phantom.anatomy import Part, Tubes
@@ -175,9 +176,8 @@ def _labels(small: list[Vessel], large: list[Vessel], grid: Grid) -> Volume:
     tubes = _tubes(small)
     labels = draw_parts(tubes, grid, np.eye(4))
     steps = int(1.2 / grid.spacing_zyx_mm.min()) + 2
-    on_line = np.rint(grid.indices_zyx(np.linspace(tubes.starts_mm, tubes.ends_mm, steps)))
-    on_line = on_line[((on_line >= 0) & (on_line < grid.shape)).all(axis=-1)]
-    labels[tuple(on_line.astype(int).T)] = 1
+    on_line, inside = nearest_voxels(np.linspace(tubes.starts_mm, tubes.ends_mm, steps), grid)
+    labels[*on_line[inside].T] = 1
     labels[draw_parts(_tubes(large), grid, np.eye(4)) > 0] = 0
     return Volume(labels, grid)
 

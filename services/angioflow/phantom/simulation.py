@@ -45,9 +45,11 @@ class Phantom:
             for _ in self.times_s
         ]
 
-    def curve_hu(self, transit_s: float = _ARTERIAL_TRANSIT_S) -> Floats:
-        """The enhancement of blood in each frame; by default in a large artery."""
-        return np.array([self.bolus.enhancement_hu(time_s, transit_s) for time_s in self.times_s])
+    def curve_hu(self) -> Floats:
+        """The enhancement of blood in a large artery, in each frame."""
+        return np.array(
+            [self.bolus.enhancement_hu(time_s, _ARTERIAL_TRANSIT_S) for time_s in self.times_s]
+        )
 
     @property
     def arterial_frame(self) -> int:

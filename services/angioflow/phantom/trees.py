@@ -54,8 +54,6 @@ class Tree:
         head: Head,
         others: Sequence["Tree"],
         rng: np.random.Generator,
-        *,
-        clearance_mm: float = _CLEARANCE_MM,
     ) -> bool:
         """Add a winding branch to the target, unless it would meet bone or another vessel."""
         distances = np.linalg.norm(self.points_mm - target_mm, axis=1)
@@ -70,9 +68,9 @@ class Tree:
         free = path[int(_JUNCTION_MM / STEP_MM) :]
         if head.cavity_mm(free.T).max() > -_BELOW_BONE_MM:
             return False
-        if cdist(free, self.points_mm[::2]).min() < clearance_mm:
+        if cdist(free, self.points_mm[::2]).min() < _CLEARANCE_MM:
             return False
-        if any(cdist(path[2:], other.points_mm[::2]).min() < clearance_mm for other in others):
+        if any(cdist(path[2:], other.points_mm[::2]).min() < _CLEARANCE_MM for other in others):
             return False
         self.attach(parent, path)
         return True

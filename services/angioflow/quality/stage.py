@@ -3,8 +3,9 @@
 from angioflow.imaging.stored import stored_volume
 from angioflow.quality.report import write_study_report
 from angioflow.quality.request import QualityRequest
-from angioflow.quality.verdict import findings_of, verdict_of
+from angioflow.quality.verdict import findings_of
 from angioflow.records.study import Annotation
+from angioflow.records.verdict import verdict_of
 from angioflow.stage.runner import Attempt
 from angioflow.stage.threads import in_threads
 from angioflow.vessels.swc import read_swc

@@ -24,11 +24,6 @@ def findings_of(
     return [*_motion(registration), *_bolus(separation), *_labels(separation, tracing)]
 
 
-def verdict_of(findings: list[Finding]) -> Verdict:
-    given = {finding.verdict for finding in findings}
-    return "fail" if "fail" in given else "check" if "check" in given else "pass"
-
-
 def _graded(code: str, value: float, check: float, fail: float, message: str) -> list[Finding]:
     """`value` is worse towards `fail`, whether that lies above `check` or below it."""
     past = (value - check) / (fail - check)

@@ -10,9 +10,10 @@ import numpy as np
 
 from angioflow.imaging.ct import NO_DATA, read_ct
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import read_grid, write_nifti
+from angioflow.imaging.nifti import read_grid
 from angioflow.imaging.resample import resample
 from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.stored import keep_volume
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.records.base import Artifact
 from angioflow.records.labels import LabelVersion
@@ -97,9 +98,13 @@ class StudyFiles:
         """Store the draft and its page. They count for nothing until an event names them."""
         labels = Volume(draft.values, self._grid)
         unsure = None if draft.binary else Volume(draft.unsure, self._grid)
-        write_nifti(attempt.path("labels.nii.gz"), labels)
-        if unsure:
-            write_nifti(attempt.path("unsure.nii.gz"), unsure)
+        version = LabelVersion(
+            kind="corrected",
+            frame=self._version.frame,
+            label_set=draft.label_set,
+            labels=keep_volume(attempt, "labels", labels),
+            unsure=keep_volume(attempt, "unsure", unsure) if unsure else None,
+        )
         sections, note = self._sections(draft, labels, unsure)
         notes = [
             *(f"Before correction: {each.message}" for each in self._annotation.findings),
@@ -107,13 +112,6 @@ class StudyFiles:
         ]
         top = banner(f"Corrected: {change}.", notes)
         write_page(attempt.path("report.html"), f"Study {self.study}", sections, top=top)
-        version = LabelVersion(
-            kind="corrected",
-            frame=self._version.frame,
-            label_set=draft.label_set,
-            labels=attempt.keep("labels.nii.gz"),
-            unsure=attempt.keep("unsure.nii.gz") if unsure else None,
-        )
         report = attempt.keep("report.html")
         return Correction(labels=version, change=change, report=report, made_on=self._annotation)
 

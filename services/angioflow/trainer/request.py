@@ -80,7 +80,7 @@ PREPROCESSING = Stage(
     2,
     PreprocessingRequest,
     Preprocessed,
-    "angioflow.trainer.stage:preprocess",
+    "angioflow.trainer.preprocessing_stage:preprocess",
     "trainer",
 )
 TRAINER = Stage(

@@ -1,20 +1,14 @@
-"""Preprocess a dataset, and train a network on it."""
+"""Train a network on a preprocessed dataset, and keep it as a model."""
 
 import json
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 
-import numpy as np
-import torch
-
-from angioflow.imaging.files import read_volume
-from angioflow.imaging.nifti import read_grid
 from angioflow.networks.device import prepare_device
-from angioflow.networks.plans import CONFIGURATION, Json, NetworkPlan
-from angioflow.networks.preprocess import as_trained, network_input, network_target
+from angioflow.networks.plans import CONFIGURATION, NetworkPlan
 from angioflow.networks.results import (
     BEST,
     FINAL,
@@ -22,90 +16,25 @@ from angioflow.networks.results import (
     keep_plan,
     keep_weights,
     library_versions,
-    read_plan,
     read_weights,
 )
 from angioflow.records.dataset import TrainingCase, has_sides
 from angioflow.records.models import TrainedModel, Training, TrainingStudy
 from angioflow.reporting.model_card import loss_plots, publish_card
 from angioflow.reporting.page import Section, write_page
-from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt
 from angioflow.store import models
-from angioflow.trainer import planning
 from angioflow.trainer.checkpoints import Checkpoints, Progress
-from angioflow.trainer.environment import DATASET, nnunet_scratch
+from angioflow.trainer.environment import nnunet_scratch
 from angioflow.trainer.lsa_plans import NETWORKS, lsa_plan
-from angioflow.trainer.patches import PatchSource, patch_centres
+from angioflow.trainer.patches import PatchSource
 from angioflow.trainer.request import (
     FULL_STEPS,
-    PreparedCase,
-    Preprocessed,
-    PreprocessingRequest,
     TrainingRequest,
     model_name,
 )
 
 _log = logging.getLogger(__name__)
-
-
-def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
-    prepare_device("cpu")
-    description = json.loads(attempt.fetch(request.description).read_bytes())
-    orientation = request.base.orientation if request.base else planning.ORIENTATION
-    plan = NetworkPlan(_plans(request, attempt, description), description)
-    cases = {}
-    for done, case in enumerate(_in_turn(request, attempt)):
-        report_progress("preprocessing", done, len(request.cases))
-        labels, *channels = (
-            as_trained(read_volume(attempt.fetch(file)), orientation, plan)
-            for file in (case.labels, case.image, *case.more_channels)
-        )
-        image = network_input(channels, plan).image.numpy()
-        target = network_target(channels[0], labels, plan)
-        centres = patch_centres(
-            target,
-            description["labels"]["ignore"],
-            patch=None if request.preset == "paper" else plan.patch,
-            ct=image[0] if request.preset == "compact" else None,
-        )
-        names = [f"cases/{case.name}{ending}" for ending in (".npy", "_seg.npy", ".npz")]
-        np.save(attempt.path(names[0]), torch.from_numpy(image).half().numpy())
-        np.save(attempt.path(names[1]), target)
-        np.savez_compressed(attempt.path(names[2]), centres=centres)
-        kept = map(attempt.keep, names)
-        cases[case.name] = PreparedCase(image=next(kept), target=next(kept), centres=next(kept))
-    plans, described = keep_plan(attempt, plan).values()
-    return Preprocessed(plans=plans, description=described, orientation=orientation, cases=cases)
-
-
-def _in_turn(request: PreprocessingRequest, attempt: Attempt) -> Iterator[TrainingCase]:
-    """Scratch space holds one case at a time."""
-    for case in request.cases:
-        yield case
-        attempt.workspace.store.release()
-
-
-def _plans(request: PreprocessingRequest, attempt: Attempt, description: Json) -> Json:
-    if request.base:
-        base = read_plan(attempt.workspace, request.base)
-        own = {"dataset_name": DATASET, "label_manager": "LabelManager"}
-        return base.plans | own | {"configurations": {CONFIGURATION: base.configuration}}
-    if request.preset != "paper":
-        spacings = [
-            read_grid(attempt.fetch(case.image)).spacing_zyx_mm
-            for case in _in_turn(request, attempt)
-        ]
-        if request.preset == "compact":
-            return planning.compact_plans(description, spacings)
-        return lsa_plan("connected", description, np.median(spacings, axis=0).tolist()).plans
-    report_progress("planning")
-    cases = (
-        (read_volume(attempt.fetch(case.image)), read_volume(attempt.fetch(case.labels)))
-        for case in _in_turn(request, attempt)
-    )
-    fingerprint = planning.dataset_fingerprint(cases, description["labels"]["ignore"])
-    return planning.paper_plans(description | {"numTraining": len(request.cases)}, fingerprint)
 
 
 def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
@@ -118,7 +47,7 @@ def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
 
 
 def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -> TrainedModel:
-    # These take seconds to import, which preprocessing has no need to spend.
+    # These take seconds to import, which a model that exists has no need of.
     from angioflow.trainer.loop import Budget, describe, reseed, run_loop
     from angioflow.trainer.lsa_presets import LSA_TRAINERS
     from angioflow.trainer.presets import TRAINERS
