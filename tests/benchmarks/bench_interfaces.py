@@ -13,7 +13,7 @@ from angioflow.pipelines.cluster import OFFERS
 from angioflow.store import layout
 from angioflow.store.locations import open_store
 from tests.benchmarks.common import ANGIOFLOW, CACHE, measured, print_table
-from tests.benchmarks.inputs import Inputs, inputs_of
+from tests.benchmarks.inputs import Inputs, inputs_of, make_black_blood
 from tests.servers import minio, upload_folder
 
 # A pod works on S3 alone. The large input goes the ways that a laptop and a cluster take.
@@ -49,6 +49,11 @@ class Command:
     """A command line that is not timed."""
     large: bool = False
     rerun: bool = True
+
+    @property
+    def key(self):
+        """Its name as one word, for `--commands` and for folders."""
+        return "-".join(word.strip("-") for word in self.name.split())
 
 
 def frames(inputs):
@@ -170,6 +175,28 @@ COMMANDS = [
         large=True,
         rerun=False,
     ),
+    Command(
+        "lsa segment",
+        "lsa segment {lsa_scan} --model bench -o {workspace}",
+        "local.lsa segment([lsa_scan], workspace, model='bench')",
+        lambda inputs: [inputs.lsa_scan],
+        Pods("lsa-segment", settings="lsa: {model: bench}"),
+        prepare="models import {lsa_model} --name bench -o {workspace}",
+    ),
+    Command(
+        "lsa segment --model oof",
+        "lsa segment {lsa_scan} --model oof -o {workspace}",
+        "local.lsa segment([lsa_scan], workspace, model='oof')",
+        lambda inputs: [inputs.lsa_scan],
+        Pods("lsa-segment", settings="lsa: {model: oof}"),
+    ),
+    Command(
+        "lsa run",
+        "lsa run {lsa_images} {lsa_labels} --methods connected,oof --steps 10 -o {workspace}",
+        "local.lsa run([lsa_images], lsa_labels, workspace, "
+        "settings(lsa={'methods': ['connected', 'oof']}, training={'steps': 10}))",
+        lambda inputs: sorted([*inputs.lsa_images.iterdir(), *inputs.lsa_labels.iterdir()]),
+    ),
 ]
 BY_NAME = {command.name: command for command in COMMANDS}
 
@@ -189,6 +216,7 @@ for name, value in json.loads(sys.argv[1]).items():
 from angioflow.{module} import {function}
 result = {call}
 assert not (isinstance(result, tuple) and result[1]), result[1]
+assert not getattr(result, "failures", None), result.failures
 """
 
 
@@ -225,16 +253,16 @@ class Route:
         if command.after:
             return self._root(BY_NAME[command.after])
         base = f"s3://bucket/{self.scratch.name}" if self.name.endswith("S3") else self.scratch
-        return f"{base}/{command.name}"
+        return f"{base}/{command.key}"
 
     def _values(self, command):
-        out, workspace = self.scratch / f"out-{command.name}", f"{self._root(command)}/workspace"
+        out, workspace = self.scratch / f"out-{command.key}", f"{self._root(command)}/workspace"
         values = asdict(self.inputs) | {"workspace": workspace, "out": out}
         return {name: str(value) for name, value in values.items()}
 
     def _run(self, command, words, **environment):
         if self.name == "pod/S3":
-            for part in ("workspace", "inbox", "scans", "private"):
+            for part in ("workspace", "inbox", "scans", "lsa_scans", "private"):
                 environment[f"ANGIOFLOW_{part.upper()}"] = f"{self._root(command)}/{part}"
         return measured(words, ANGIOFLOW_HOME=str(self.scratch / "home"), **environment)
 
@@ -248,9 +276,10 @@ class Route:
         return self._run(command, [sys.executable, "-c", code, json.dumps(self._values(command))])
 
     def _upload(self, command):
-        if OFFERS[command.pods.pipeline].inbox == "scans":
-            scans = open_store(f"{self._root(command)}/scans")
-            scans.write(self.inputs.scan.name, self.inputs.scan.read_bytes())
+        inbox = OFFERS[command.pods.pipeline].inbox
+        if inbox in ("scans", "lsa_scans"):
+            (scan,) = command.reads(self.inputs)
+            open_store(f"{self._root(command)}/{inbox}").write(scan.name, scan.read_bytes())
         else:
             upload_folder(open_store(f"{self._root(command)}/inbox"), self.inputs.cohort, "cohort/")
 
@@ -307,14 +336,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=ROUTES, default=list(ROUTES))
     parser.add_argument("--routes", nargs="+", choices=ROUTES["small"])
-    parser.add_argument("--commands", nargs="+", choices=[name.strip("-") for name in BY_NAME])
+    parser.add_argument("--commands", nargs="+", choices=[each.key for each in COMMANDS])
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     options = parser.parse_args()
     for size in options.sizes:
         inputs, names = inputs_of(size), options.routes or ROUTES[size]
         commands = [command for command in COMMANDS if command.large or size == "small"]
         if options.commands:
-            commands = [each for each in COMMANDS if each.name.strip("-") in options.commands]
+            commands = [each for each in COMMANDS if each.key in options.commands]
+        if any(command.name.startswith("lsa ") for command in commands):
+            make_black_blood(inputs)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             routes = [Route(name, inputs, Path(tempfile.mkdtemp(dir=folder))) for name in names]
             needs_s3 = any(name.endswith("S3") for name in names)

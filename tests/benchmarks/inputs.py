@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured
 SMALL_SEED = 9100
 # Enough for labels that look like vessels, which `segment` goes on to trace.
 MODEL_STEPS = 400
+LSA_MODEL_STEPS = 200
+_LSA = CACHE / "inputs_lsa"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class Inputs:
     truth: Path
     model: Path
     """`compact`, trained briefly on the cohort."""
+    lsa_images: Path = _LSA / "cohort/images"
+    """Two black-blood phantoms, at either size. `make_black_blood` writes this and the rest."""
+    lsa_labels: Path = _LSA / "cohort/labels"
+    lsa_scan: Path = _LSA / f"cohort/images/sub-{SMALL_SEED}.nii.gz"
+    lsa_model: Path = _LSA / "model"
+    """`connected`, trained briefly on one of them."""
 
 
 def inputs_of(size):
@@ -50,6 +59,25 @@ def inputs_of(size):
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             _derive(inputs, Path(scratch))
     return inputs
+
+
+def make_black_blood(inputs):
+    if (inputs.lsa_model / "plans.json").exists():
+        return
+    shutil.rmtree(_LSA, ignore_errors=True)
+    _LSA.mkdir(parents=True)
+    options = ["--seed", SMALL_SEED, "--subjects", 2]
+    measured([ANGIOFLOW, "lsa", "phantom", "-o", inputs.lsa_images.parent, *options])
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        angioflow = partial(_angioflow, Path(scratch))
+        options = ["--methods", "connected", "--steps", LSA_MODEL_STEPS, "--json"]
+        (line,) = angioflow("lsa", "run", inputs.lsa_images, inputs.lsa_labels, *options)
+        angioflow("models", "export", json.loads(line)["model"], inputs.lsa_model)
+
+
+def _angioflow(scratch, *words):
+    command = [ANGIOFLOW, *words, "-o", scratch / "workspace"]
+    return measured(command, ANGIOFLOW_HOME=str(scratch / "home")).output.splitlines()
 
 
 def _write_phantoms(inputs):
@@ -68,10 +96,7 @@ def _write_hybrid_truth(inputs):
 
 
 def _derive(inputs, scratch):
-    def angioflow(*words):
-        command = [ANGIOFLOW, *words, "-o", scratch / "workspace"]
-        return measured(command, ANGIOFLOW_HOME=str(scratch / "home")).output.splitlines()
-
+    angioflow = partial(_angioflow, scratch)
     results = map(json.loads, angioflow("annotate", inputs.cohort, "--json"))
     (result,) = (each for each in results if inputs.study.name in each["source"])
     frames, arterial = sorted(inputs.study.glob("*.nii.gz")), result["reference_frame"]
