@@ -78,7 +78,7 @@ gpu:
 scratch:
   # Twice the largest upload.
   study: {size: 50Gi, storageClassName: ""}
-  # Dataset, training and scoring hold the whole cohort.
+  # Training holds all its cases, and scoring all test scans; see docs/scale.md.
   cohort: {size: 500Gi, storageClassName: ""}
 
 # Laid over the defaults: `all` first, then a step's own, such as {trainer: {limits: {memory: 64Gi}}}.

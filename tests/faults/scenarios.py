@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.imaging.nifti import write_nifti
+from angioflow.local.lsa_phantom import phantom as lsa_phantom
 from tests.phantoms import write_study
 from tests.tiny_model import write_tiny_model
 
@@ -38,6 +39,17 @@ def write_dynamic_cohort(folder, head=HEAD):
     write_tiny_model(folder / "tiny", head["spacing_mm"])
 
 
+def write_black_blood_cohort(folder, noise=0.04):
+    lsa_phantom(folder / "mri", subjects=2, noise=noise, spacing_mm=(1.4, 1.4, 1.4))
+    rows = ["images/sub-000.nii.gz,C,train", "images/sub-001.nii.gz,D,test"]
+    (folder / "mri/cohort.csv").write_text("\n".join(["study,patient,split", *rows]))
+    (folder / "lsa.yaml").write_text(
+        "lsa: {methods: [small_unet, oof]}\n"
+        "training: {steps: 3}\n"
+        "compute: {checkpoint_minutes: 0.0001}\n"
+    )
+
+
 SCENARIOS = {
     "cta": Scenario(
         write_dynamic_cohort,
@@ -50,6 +62,13 @@ SCENARIOS = {
             "models import tiny --name tiny",
             "run cohort.csv --settings settings.yaml",
             "segment scan.nii.gz",
+        ),
+    ),
+    "lsa": Scenario(
+        write_black_blood_cohort,
+        (
+            "lsa run mri/cohort.csv mri/labels --settings lsa.yaml",
+            "lsa segment mri/images/sub-001.nii.gz --model oof",
         ),
     ),
 }

@@ -19,7 +19,7 @@ from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
 from angioflow.records.errors import BadInputError
 from angioflow.records.lsa import RESULT_STAGE
 from angioflow.store import layout
-from angioflow.store.studies import black_blood_studies, human_labels
+from angioflow.store.studies import human_labels, reviewable_studies
 from angioflow.store.workspace import Workspace
 from angioflow.vessels.lsa_labels import is_on
 from angioflow.vessels.swc import read_swc
@@ -185,13 +185,13 @@ def test_branch_numbers_follow_the_page_and_an_undone_correction_is_gone(
 
 def test_a_persons_labels_are_known_from_the_events_alone(take, workspace):
     space = Workspace.open(workspace)
-    (state,) = black_blood_studies(space)
+    (state,) = reviewable_studies(space)
     assert human_labels(space, state.study) == (None, None)
     review.accept([NAME], workspace)
     take(TRUTH.voxels)
     corrected = state_of(workspace).labels
     space.store.delete(f"{layout.study_subject(state.study)}/{RESULT_STAGE}")
-    assert black_blood_studies(space) == []
+    assert reviewable_studies(space) == []
     assert human_labels(space, state.study) == (corrected, state.labels)
 
 

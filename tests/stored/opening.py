@@ -12,6 +12,7 @@ import SimpleITK as sitk
 
 import angioflow
 from angioflow import pipelines
+from angioflow.black_blood.request import LsaSettings
 from angioflow.dataset_builder.definitions import Placement
 from angioflow.dataset_builder.request import DatasetSettings, ImportedDataset
 from angioflow.imaging.files import read_volume
@@ -36,6 +37,7 @@ RECORDS = {
     "studies/*/events/review/*": Event[Decision],
     "cohort/events/splits/*": Event[Placement],
     "cohort/events/*promotion*/*": Event[Promotion],
+    "cohort/lsa_settings.json": LsaSettings,
     "datasets/*/settings.json": DatasetSettings,
     "datasets/*/import.json": ImportedDataset,
     "models/*/model.json": TrainedModel,

@@ -4,12 +4,13 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from angioflow.cli.main import COMMANDS, main
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
-from angioflow.local import corrections, models, review
+from angioflow.local import corrections, lsa, models, review
 from angioflow.local.dataset import build_dataset
 from angioflow.local.forget import forget
 from angioflow.local.handouts import export_for_viewers
@@ -17,9 +18,10 @@ from angioflow.local.prune import prune
 from angioflow.local.segment import segment
 from angioflow.monitor.ledger import Ledger
 from angioflow.records.base import artifacts_in
+from angioflow.records.lsa import LSA
 from angioflow.store import layout
 from angioflow.store.locations import open_store
-from angioflow.store.studies import annotated_studies
+from angioflow.store.studies import annotated_studies, reviewable_studies
 from angioflow.store.workspace import FORMAT_VERSION, MARKER_KEY, Workspace
 from tests.phantoms import dice
 from tests.servers import minio
@@ -95,6 +97,27 @@ def test_the_commands_work_on_it(stored, tmp_path):
     assert corrections.drop(corrected, [1], stored, author="tests").kind == "corrected"
     assert forget("A", stored).models == [tuned.model]
     assert models.rollback(stored)[0] == tuned.model
+
+
+def test_the_black_blood_model_and_correction_work(stored, tmp_path):
+    states = {
+        state.labels.kind == "corrected": state
+        for state in reviewable_studies(Workspace.open(stored))
+        if state.labels.label_set == LSA
+    }
+    assert export_for_viewers(states[True].study, stored, tmp_path / "viewers").slicer.exists()
+    then = states[False].annotation
+    write_nifti(tmp_path / "scan.nii", read_volume(stored / then.ingest.frames[0].image.key))
+    (now,) = lsa.segment([tmp_path / "scan.nii"], stored).scans
+    assert (now.model, now.study == then.ingest.study) == (then.model, False)
+    # It has barely learned, so its odds tell more than its labels.
+    old, new = (
+        read_volume(min(stored.glob(f"studies/{study}/lsa_odds/*/left.nii.gz"))).voxels.astype(int)
+        for study in (then.ingest.study, now.study)
+    )
+    assert np.ptp(old) > 2
+    assert np.abs(new - old).mean() < 0.5
+    assert models.promote(then.model, stored).promoted
 
 
 NEWER_CALLS = [

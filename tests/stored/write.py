@@ -19,7 +19,7 @@ from angioflow.reporting import slices
 from angioflow.store import layout
 from angioflow.store.seal import sealed, unsealed
 from angioflow.store.workspace import FORMAT_VERSION, Workspace
-from tests.faults.scenarios import write_dynamic_cohort
+from tests.faults.scenarios import write_black_blood_cohort, write_dynamic_cohort
 from tests.monitor.workspaces import end_run, start_run
 
 # Noise does not compress.
@@ -34,6 +34,10 @@ COMMANDS = [
     "run cohort.csv --settings settings.yaml",
     "segment scan.nii.gz",
     "evaluate truth.nii.gz truth.nii.gz",
+    "lsa measure mri/cohort.csv mri/labels",
+    "review drop sub-000 1 --author tests",
+    "lsa run mri/cohort.csv mri/labels --methods connected,oof --steps 80",
+    "lsa segment mri/images/sub-001.nii.gz",
 ]
 
 
@@ -43,6 +47,7 @@ def archive_of(version=FORMAT_VERSION):
 
 def write_input(folder):
     write_dynamic_cohort(folder, HEAD)
+    write_black_blood_cohort(folder, noise=0)
     (folder / "settings.yaml").write_text(
         "dataset: {max_phases: 1, max_test_phases: 1}\n"
         "training: {steps: 3, preset: compact, fine_tune: tiny}\n"

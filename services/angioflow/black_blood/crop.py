@@ -53,10 +53,10 @@ def cropped(scan: Volume, region: Region) -> Cropped:
     # A slab that was resliced or padded is zero where nothing was scanned.
     scanned = within & ndimage.maximum_filter(sampled != 0, 3)
     covered = min(np.count_nonzero(territory) * cut.grid.voxel_mm3 / whole_mm3, 1.0)
-    covered *= np.count_nonzero(scanned) / max(np.count_nonzero(within), 1)
+    covered *= int(scanned.sum()) / max(int(within.sum()), 1)
     smooth = ndimage.uniform_filter(sampled, 3)[scanned]
     halves = (scanned & region.half(side, cut.grid)[::2, ::2, ::2] for side in SIDES)
-    least = min(map(np.count_nonzero, halves)) * 8 * cut.grid.voxel_mm3 / (whole_mm3 / 2)
+    least = min(int(half.sum()) for half in halves) * 8 * cut.grid.voxel_mm3 / (whole_mm3 / 2)
     if least < _LEAST_COVERED or (white := np.percentile(smooth, _WHITE_PERCENTILE)) <= 0:
         raise BadInputError(
             "The scan holds too little of the basal ganglia, on one side or both, around the "

@@ -73,10 +73,6 @@ def annotated_studies(workspace: Workspace) -> list[StudyState[Annotation]]:
     return _states(workspace, Annotation)
 
 
-def black_blood_studies(workspace: Workspace) -> list[StudyState[LsaResult]]:
-    return _states(workspace, LsaResult)
-
-
 def reviewable_studies(workspace: Workspace) -> list[AnyState]:
     """Of both kinds."""
     studies = workspace.store.children(layout.STUDIES)

@@ -11,7 +11,7 @@ from angioflow.evaluator.request import EVALUATOR
 from angioflow.ingest.request import StudySource
 from angioflow.local.executor import Failure, plan_run, require_studies, results_of
 from angioflow.local.lsa_sources import find_lsa_studies
-from angioflow.local.models import model_name_of
+from angioflow.local.models import drawn_card, model_name_of
 from angioflow.pipelines.lsa import LSA_MEASURE, LSA_SEGMENT, table_request, tabulated
 from angioflow.pipelines.lsa_comparison import LSA_RUN, is_undertrained, left_out
 from angioflow.pipelines.lsa_training import require_lsa_training
@@ -219,6 +219,8 @@ def _compared(planned: Run, unused: dict[str, str]) -> Compared:
         if score.metric in _HEADLINE_METRICS:
             scores[score.model][score.metric] = round(score.value, 3)
     reasons = {each.study: each.reason for each in left_out(planned)}
+    for model in networks:
+        drawn_card(planned.workspace, model)
     return Compared(
         training_scans=len(cohort.training),
         test_scans=[
