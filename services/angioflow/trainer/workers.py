@@ -3,9 +3,11 @@
 import multiprocessing
 import os
 import shutil
+import sys
 import threading
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from angioflow.stage.threads import usable_cores
 
@@ -43,4 +45,10 @@ def end_with_trainer(worker_id: int) -> None:
             trainer.join()
             os._exit(1)
 
+    def unless_hung_up(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        if not issubclass(kind, ConnectionError | EOFError):
+            sys.__excepthook__(kind, error, trace)
+
+    # The thread that hands batches over may see the trainer go first, and would print that.
+    sys.excepthook = unless_hung_up
     threading.Thread(target=watch, name=f"watch-{worker_id}", daemon=True).start()

@@ -21,7 +21,13 @@ from angioflow.pipelines.lsa import (
     predicted,
     with_patients_now,
 )
-from angioflow.pipelines.lsa_training import COHORT_STEPS, TRAINING_STEPS, TRAININGS, TRUTHS
+from angioflow.pipelines.lsa_training import (
+    COHORT_STEPS,
+    TRAINING_STEPS,
+    TRAININGS,
+    TRUTHS,
+    networks_of,
+)
 from angioflow.pipelines.run import CohortStep, Pipeline, Run
 from angioflow.promotion.request import PROMOTION, PromotionRequest
 from angioflow.promotion.rule import fair_cases
@@ -46,7 +52,9 @@ def _own_models(run: Run) -> list[TrainedModel]:
     """The first may be promoted."""
     if name := run.plan.settings.promotion.candidate:
         return [models.model_named(run.workspace, name, "lsa")]
-    return list(run.record(TRAININGS).records.values())
+    # A record that was reused may list them in another order.
+    trained = run.record(TRAININGS).records
+    return [trained[network] for network in networks_of(run)]
 
 
 def _rival(run: Run) -> str | None:

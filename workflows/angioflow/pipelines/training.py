@@ -116,12 +116,12 @@ def _evaluation(run: Run) -> EvaluationRequest:
 
 
 def _promotion(run: Run) -> PromotionRequest:
-    evaluation = run.record(EVALUATOR)
+    evaluation, candidate = run.record(EVALUATOR), _candidate(run)
     return PromotionRequest(
         evaluation=evaluation,
         dataset=run.plan.settings.dataset.name,
-        candidate=_candidate(run),
-        rival=next(iter(evaluation.models[1:]), None),
+        candidate=candidate,
+        rival=next((name for name in evaluation.models if name != candidate.name), None),
         settings=run.plan.settings.promotion,
         decisions=len(models.promotion_log(run.workspace).history()),
     )
