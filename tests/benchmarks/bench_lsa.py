@@ -24,7 +24,7 @@ from tests.benchmarks.lsa_truth import true_trees
 TRAINING_SEED, TEST_SEED = 0, 8202
 NOISE, OTHER_NOISES = 0.08, (0.04, 0.12, 0.16)
 # As many as a CPU affords. The paper takes 40,000.
-PAPER_STEPS = 150
+PAPER_STEPS = 100
 WORKSPACE, HOME = CACHE / "lsa_workspace", CACHE / "lsa_home"
 METRICS = ("dice", "cldice", "hd95_mm", "avd_mm", "hd95_voxels", "avd_voxels")
 MEASURES = ("stems", "branches", "length_mm")

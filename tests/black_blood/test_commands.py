@@ -124,6 +124,15 @@ def test_a_whole_head_at_another_voxel_size(trained, subject):
     assert dice(scan.labels, labels) > 0.3
 
 
+@pytest.mark.parametrize("noise", [0.015, 0.09])
+def test_noise_that_the_model_never_saw_makes_no_vessels(trained, tmp_path, noise):
+    made = simulate_subject(BlackBloodSettings(noise=noise), 33)
+    write_nifti(tmp_path / "scan.nii.gz", made.scan)
+    scan = only(lsa.segment([tmp_path / "scan.nii.gz"], trained[0]))
+    true_mm = sum(side.length_mm for side in made.hemispheres.values())
+    assert 0.3 < (scan.left["length_mm"] + scan.right["length_mm"]) / true_mm < 1.3
+
+
 def test_an_exported_model_brings_its_mask_along(cohort, trained, tmp_path):
     workspace, result = trained
     folder = models.export_model(result["model"], tmp_path / "model", workspace)

@@ -32,11 +32,16 @@ class Placed:
         return image, carried(self.prevalence, self.fitted, image.grid)
 
 
-def channels_of(side: Side, placed: Placed, raw: Volume) -> list[Volume]:
-    """In the order of CHANNELS, as whole numbers."""
+def channels_of(side: Side, placed: Placed, raw: Volume, noise_ratio: float) -> list[Volume]:
+    """In the order of CHANNELS, as whole numbers.
+
+    `noise_ratio` is the noise that the network is used to, over this scan's.
+    """
     denoised, prevalence = placed.hemisphere(side)
     # Denoising wipes out the faintest vessels.
     darkness = whitened_darkness(resample_labels(raw, denoised.grid))
+    # In more noise than it knows, a network would take every best line for a vessel.
+    darkness = Volume(darkness.voxels * np.float32(min(noise_ratio, 1)), darkness.grid)
     up: Floats = placed.fitted.to_lps[:3, 2] / np.linalg.norm(placed.fitted.to_lps[:3, 2])
     values: dict[str, Array] = {
         "denoised": denoised.voxels,
@@ -45,5 +50,7 @@ def channels_of(side: Side, placed: Placed, raw: Volume) -> list[Volume]:
         "darkness": darkness.voxels,
     }
     for name, (sigma_mm, within_deg) in _LINES.items():
-        values[name] = best_line(darkness, sigma_mm, up, within_deg).voxels
+        best = best_line(darkness, sigma_mm, up, within_deg).voxels
+        # In less, it would miss faint vessels, which it knows to stand on the noise's own floor.
+        values[name] = best + max(noise_ratio - 1, 0) * np.median(best[::2, ::2, ::2])
     return [whole(Volume(values[name], denoised.grid)) for name in CHANNELS]

@@ -50,6 +50,8 @@ class ChannelsRequest(Model):
     """ANATOMY and REGIONAL_MASK."""
     truth: dict[Side, Hemisphere] | None = None
     """To train on; a side that it lacks is left out."""
+    usual_noise: tuple[float, float] | None = None
+    """What the model is used to."""
 
 
 class GivenLabels(Model):

@@ -32,6 +32,8 @@ from angioflow.records.lsa import (
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt
 
+_LEAST_NOISE = 0.005
+
 
 def crop(request: CropRequest, attempt: Attempt) -> Crop:
     scan, centre = steadied(stored_volume(attempt, request.image)), request.centre_lps_mm
@@ -103,8 +105,10 @@ def make_channels(request: ChannelsRequest, attempt: Attempt) -> Channels:
     region = Region.of(request.crop)
     fitted, likeness = refined_region(_coarse(denoised), region.to_lps, anatomy)
     placed, sides, labels = Placed(denoised, prevalence, Region(fitted)), {}, {}
+    noise = max(request.crop.noise, _LEAST_NOISE)
+    noise_ratio = float(np.clip(noise, *request.usual_noise)) / noise if request.usual_noise else 1
     for side in request.truth or SIDES:
-        channels = channels_of(side, placed, raw)
+        channels = channels_of(side, placed, raw, noise_ratio)
         sides[side] = [
             keep_volume(attempt, f"{side}_{name}", region.as_left(side, channel))
             for name, channel in zip(CHANNELS, channels, strict=True)

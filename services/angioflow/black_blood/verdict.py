@@ -12,6 +12,8 @@ _NOISE_LIMITS = (0.10, 0.15)
 # The paper's voxels were acquired at 0.51 x 0.51 x 0.64 mm.
 _VOXEL_LIMITS_MM = (0.7, 1.1)
 _UNCOVERED_LIMITS = (0.03, 0.2)
+# A dozen stems of 40 mm, with as much again in branches, come to the first.
+_LENGTH_LIMITS_MM = (1000, 1500)
 _UNLIKENESS_LIMITS = (0.4, 0.6)
 
 STARTING = Finding(
@@ -57,6 +59,8 @@ def likeness_findings(likeness: float) -> Iterator[Finding]:
 
 def vessel_findings(measures: Mapping[Side, Measures], artery: ParentArtery) -> Iterator[Finding]:
     for side, measured in measures.items():
+        message = f"{measured.length_mm:,.0f} mm on the {side} is more than LSAs can be."
+        yield from _past("too_long", measured.length_mm, _LENGTH_LIMITS_MM, message)
         if not artery.is_found(side):
             message = (
                 f"No dark parent artery was found on the {side}, so every tree there counts as a "

@@ -172,6 +172,7 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
         patients_complete=False,
         training=exported.training if exported else None,
         task=task,
+        usual_noise=exported.usual_noise if exported else None,
     )
     if known := models.find_model(workspace, name):
         workspace.store.delete(results.prefix)

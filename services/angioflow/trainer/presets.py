@@ -29,6 +29,7 @@ from angioflow.trainer.workers import memory_limit_bytes, worker_count
 
 # In float32, before and after its normalisation.
 _BYTES_PER_FEATURE = 8
+_BACKGROUND_LOGIT = 4.0
 
 
 class Trainer(nnUNetTrainer):  # type: ignore[misc]
@@ -163,6 +164,17 @@ class AdamTrainer(Trainer):
         trainer.enable_deep_supervision = False
         return trainer
 
+    def initialize(self) -> None:
+        super().initialize()
+        # Starting from even odds, hundreds of steps go into learning that vessels are rare, and
+        # a Dice loss may end with no vessel at all.
+        with torch.no_grad():
+            for head in self._bare_network().modules():
+                # No other convolution of these networks has a bias.
+                if isinstance(head, torch.nn.Conv3d) and head.bias is not None:
+                    head.weight.mul_(0.3)
+                    head.bias[0] = _BACKGROUND_LOGIT
+
     def configure_optimizers(self) -> tuple[torch.optim.Optimizer, Any]:
         self.network.to(memory_format=torch.channels_last_3d)
         optimizer = torch.optim.AdamW(
@@ -194,7 +206,6 @@ class CompactTrainer(AdamTrainer):
         "changes of brightness and noise"
     )
     fine_tuning_rate_share = 0.3
-    _BACKGROUND_LOGIT = 4.0
     _WARM_UP_SHARE = 0.02
     _BATCH_STATISTICS_SHARE = 0.3
 
@@ -206,14 +217,6 @@ class CompactTrainer(AdamTrainer):
         # Left and right only: a head is never upside down, and that tells vessels apart.
         trainer.mirror_axes = (plan.axes.index(2),)
         return trainer
-
-    def initialize(self) -> None:
-        super().initialize()
-        # Starting from even odds, hundreds of steps go into learning that vessels are rare.
-        with torch.no_grad():
-            for head in self._bare_network().decoder.seg_layers:  # type: ignore[union-attr]
-                head.weight.mul_(0.3)
-                head.bias[0] = self._BACKGROUND_LOGIT
 
     def set_progress(self, share: float) -> None:
         super().set_progress(share)

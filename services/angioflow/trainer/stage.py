@@ -132,6 +132,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         patients_complete=base is None or base.patients_complete,
         training=_training(request, cases, progress, trainer.method(), device.type),
         task=request.dataset.task,
+        usual_noise=request.dataset.usual_noise,
     )
     # A second run of the same training may have finished first, and a model never changes.
     if (first := workspace.create(models.model_key(name), model)) != model:

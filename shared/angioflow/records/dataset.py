@@ -70,6 +70,8 @@ class Dataset(Model):
     """The dataset.json of an nnU-Net raw dataset, whose other files lie beside it."""
     files: list[Artifact]
     task: Task = "cta"
+    usual_noise: tuple[float, float] | None = None
+    """Of black-blood scans: the lower and the upper quartile."""
 
 
 def has_sides(label_set: LabelSet) -> bool:

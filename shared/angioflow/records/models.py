@@ -110,6 +110,8 @@ class TrainedModel(Model):
     """False when the weights, or those they began from, were trained elsewhere."""
     training: Training | None
     task: Task = "cta"
+    usual_noise: tuple[float, float] | None = None
+    """Its dataset's."""
 
     def has_seen(self, case: Scanned) -> bool:
         return bool(self.seen_patients([case]))

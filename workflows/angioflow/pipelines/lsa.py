@@ -53,7 +53,7 @@ def measurement(
 
 def channels_for(model: TrainedModel, crop: Crop) -> ChannelsRequest:
     atlas = {name: model.files[name] for name in (ANATOMY, REGIONAL_MASK)}
-    return ChannelsRequest(crop=crop, atlas=atlas)
+    return ChannelsRequest(crop=crop, atlas=atlas, usual_noise=model.usual_noise)
 
 
 def odds_for(run: Run, model: TrainedModel, channels: Channels) -> OddsRequest:

@@ -143,6 +143,7 @@ def _dataset(run: Run) -> Dataset:
         for subject in cohort.training
         for side, (image, *more) in made[subject.study].sides.items()
     ]
+    noises = sorted(subject.crop.noise for subject in cohort.training)
     return Dataset(
         name=LSA.name,
         label_set=LSA,
@@ -154,6 +155,7 @@ def _dataset(run: Run) -> Dataset:
         description=cohort.description,
         files=[],
         task="lsa",
+        usual_noise=(noises[len(noises) // 4], noises[-1 - len(noises) // 4]),
     )
 
 
