@@ -105,8 +105,9 @@ def make_channels(request: ChannelsRequest, attempt: Attempt) -> Channels:
     region = Region.of(request.crop)
     fitted, likeness = refined_region(_coarse(denoised), region.to_lps, anatomy)
     placed, sides, labels = Placed(denoised, prevalence, Region(fitted)), {}, {}
-    noise = max(request.crop.noise, _LEAST_NOISE)
-    noise_ratio = float(np.clip(noise, *request.usual_noise)) / noise if request.usual_noise else 1
+    noise = request.crop.noise
+    noise, low, high = np.maximum([noise, *(request.usual_noise or (noise, noise))], _LEAST_NOISE)
+    noise_ratio = float(np.clip(noise, low, high) / noise)
     for side in request.truth or SIDES:
         channels = channels_of(side, placed, raw, noise_ratio)
         sides[side] = [
