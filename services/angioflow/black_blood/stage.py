@@ -18,7 +18,7 @@ from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import nonzero_voxels
 from angioflow.imaging.stored import keep_volume, stored_volume
 from angioflow.imaging.volume import Array, Mask, Volume
-from angioflow.records.dataset import description_of, ignore_value
+from angioflow.records.dataset import description_of
 from angioflow.records.lsa import (
     ANATOMY,
     CHANNELS,
@@ -90,11 +90,8 @@ def learn(request: CohortRequest, attempt: Attempt) -> Cohort:
 
 def _coarse(denoised: Volume) -> Volume:
     """A whole cohort's crops are held at once."""
-    return _of_white(binned(denoised, 1.0))
-
-
-def _of_white(volume: Volume) -> Volume:
-    return Volume(volume.voxels / np.float32(WHITE), volume.grid)
+    coarse = binned(denoised, 1.0)
+    return Volume(coarse.voxels / np.float32(WHITE), coarse.grid)
 
 
 def make_channels(request: ChannelsRequest, attempt: Attempt) -> Channels:
@@ -115,10 +112,7 @@ def make_channels(request: ChannelsRequest, attempt: Attempt) -> Channels:
             for name, channel in zip(CHANNELS, channels, strict=True)
         ]
         if request.truth:
-            truth, grid = request.truth[side].labels, channels[0].grid
-            target = resample_labels(stored_volume(attempt, truth.labels), grid)
-            if truth.unsure:
-                unsure = resample_labels(stored_volume(attempt, truth.unsure), grid).voxels != 0
-                target.voxels[unsure] = ignore_value(LSA)
+            truth = stored_volume(attempt, request.truth[side].labels.labels)
+            target = resample_labels(truth, channels[0].grid)
             labels[side] = keep_volume(attempt, f"{side}_labels", region.as_left(side, target))
     return Channels(sides=sides, labels=labels, likeness=round(likeness, 3))

@@ -7,11 +7,16 @@ from pydantic import BaseModel, Field, SerializeAsAny
 from angioflow.records.base import Model
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt, RecordT, Stage, run_stage
+from angioflow.store import layout
 
 
 class Job(Model):
     subject: str
     request: SerializeAsAny[BaseModel]
+
+    @classmethod
+    def of_study(cls, study: str, request: BaseModel) -> "Job":
+        return cls(subject=layout.study_subject(study), request=request)
 
 
 class Jobs(Model):

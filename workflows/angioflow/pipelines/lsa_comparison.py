@@ -9,6 +9,7 @@ from angioflow.black_blood.request import (
     LSA_COHORT,
     LSA_MEASUREMENT,
     ChannelsRequest,
+    MeasurementRequest,
     Subject,
     ThresholdedFlux,
 )
@@ -16,7 +17,6 @@ from angioflow.evaluator.request import EVALUATOR, EvaluationRequest, ScoredScan
 from angioflow.pipelines.lsa import (
     LSA_MEASURE,
     channels_for,
-    measurement,
     odds_for,
     predicted,
     with_patients_now,
@@ -36,7 +36,7 @@ from angioflow.records.lsa import LSA, OOF, Measures
 from angioflow.records.models import TrainedModel
 from angioflow.segmenter.request import LSA_ODDS
 from angioflow.stage.several import Job, Jobs, several
-from angioflow.store import layout, models
+from angioflow.store import models
 from angioflow.trainer.request import FULL_STEPS
 
 # Under a name of its own, so that a comparison does not become a study's result in `review`.
@@ -72,12 +72,8 @@ def _test_channels(run: Run) -> Jobs:
         if cohort.flux_threshold and not run.plan.settings.promotion.candidate:
             requests[OOF] = ChannelsRequest(crop=subject.crop, atlas=cohort.atlas)
         for name, request in requests.items():
-            jobs[f"{name}/{subject.study}"] = _job(subject.study, request)
+            jobs[f"{name}/{subject.study}"] = Job.of_study(subject.study, request)
     return Jobs(jobs=jobs, stage=LSA_CHANNELS)
-
-
-def _job(study: str, request: object) -> Job:
-    return Job.model_validate({"subject": layout.study_subject(study), "request": request})
 
 
 def _pairs(run: Run) -> Iterator[tuple[str, TrainedModel | None, Subject]]:
@@ -100,7 +96,7 @@ def left_out(run: Run) -> list[Exclusion]:
 def _test_odds(run: Run) -> Jobs:
     channels = run.record(TEST_CHANNELS).records
     jobs = {
-        key: _job(subject.study, odds_for(run, model, channels[key]))
+        key: Job.of_study(subject.study, odds_for(run, model, channels[key]))
         # Model by model, so that each is loaded once.
         for key, model, subject in sorted(_pairs(run), key=lambda pair: pair[0])
         if model
@@ -118,8 +114,10 @@ def _test_results(run: Run) -> Jobs:
             if model
             else ThresholdedFlux(threshold=threshold or 0, channels=channels[key])
         )
-        request = measurement(run, ingest, subject.crop, source)
-        jobs[key] = _job(subject.study, request.model_copy(update={"correctable": False}))
+        request = MeasurementRequest(
+            ingest=ingest, crop=subject.crop, source=source, correctable=False
+        )
+        jobs[key] = Job.of_study(subject.study, request)
     return Jobs(jobs=jobs, stage=_TEST_RESULT)
 
 

@@ -65,7 +65,7 @@ def _truths(run: Run) -> Jobs:
         crop = space.read(layout.latest_key(subject, LSA_CROP.name), Crop)
         ingest = crop and space.read(layout.latest_key(subject, INGEST.name), IngestRecord)
         if crop and ingest and (given := given_labels(run, ingest)):
-            jobs[study] = Job(subject=subject, request=measurement(run, ingest, crop, given))
+            jobs[study] = Job.of_study(study, measurement(run, ingest, crop, given))
     return Jobs(jobs=jobs, stage=LSA_MEASUREMENT)
 
 
@@ -117,9 +117,9 @@ def _subject(result: LsaResult) -> Subject:
 def _cases(run: Run) -> Jobs:
     cohort = run.record(LSA_COHORT)
     jobs = {
-        subject.study: Job(
-            subject=layout.study_subject(subject.study),
-            request=ChannelsRequest(crop=subject.crop, atlas=cohort.atlas, truth=subject.truth),
+        subject.study: Job.of_study(
+            subject.study,
+            ChannelsRequest(crop=subject.crop, atlas=cohort.atlas, truth=subject.truth),
         )
         for subject in cohort.training
         if networks_of(run)
