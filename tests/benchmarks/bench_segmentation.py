@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.head_region import coarse_ct, head_box, head_region
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Grid, bounding_box
 from angioflow.local.dataset_import import import_dataset
 from angioflow.local.train import train
 from angioflow.networks.device import prepare_device
 from angioflow.pipelines.settings import load_settings
-from angioflow.segmenter.head_region import coarse_ct, head_box, head_region
 from angioflow.segmenter.predictor import Predictor
 from angioflow.segmenter.request import SegmentationSettings
 from angioflow.segmenter.results_folder import read_results_folder

@@ -21,7 +21,7 @@ from angioflow.store.workspace import Workspace
 from angioflow.tasks.black_blood import LSA_MEASURE
 from angioflow.tasks.black_blood_training import BLACK_BLOOD
 from angioflow.tasks.cta_training import CTA
-from angioflow.trainer.request import PREPROCESSING
+from angioflow.trainer.request import PLANNING
 from tests.phantoms import simulate
 
 SETTINGS = changed(
@@ -35,7 +35,7 @@ class _Task:
         """Run the chain up to nnU-Net. Gives the studies that it would learn from, those that
         it would be scored on, and the reasons for the rest."""
         pipeline = train_pipeline(self.task)
-        end = [step.name for step in pipeline.cohort_steps].index(PREPROCESSING.name)
+        end = [step.name for step in pipeline.cohort_steps].index(PLANNING.name)
         pipeline = replace(pipeline, cohort_steps=pipeline.cohort_steps[:end])
         execute(run := plan_run(Workspace.open(workspace), pipeline, SETTINGS), pipeline)
         dataset = self.task.training(run).dataset

@@ -40,6 +40,7 @@ NOT_REPLAYED = {
     "frames",
     "visits",
     "dataset_builder",
+    "planning",
     "preprocessing",
     "trainer",
     "promotion",

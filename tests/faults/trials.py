@@ -81,7 +81,7 @@ def kills(lab, random, amount, on_s3=False):
             )
             # What the kills left is removed, and no more.
             prune(place, older_than_hours=0)
-            lab.assert_undisturbed(place, without=["preprocessing"])
+            lab.assert_undisturbed(place)
     assert len(list((lab.folder / "scratch").glob("angioflow-scratch-*"))) <= 2
     return struck
 

@@ -41,9 +41,7 @@ def test_what_a_user_saved_beside_a_result_stays(finished, workspace):
 def test_current_results_need_no_work_after_a_prune(finished, workspace):
     before = files_of(workspace)
     prune(workspace, older_than_hours=0)
-    assert {path.relative_to(workspace).parts[1] for path in before - files_of(workspace)} == {
-        "preprocessing"
-    }
+    assert files_of(workspace) == before
     images = set(workspace.rglob("*.nii.gz"))
     annotate([finished.sources / "cohort.csv"], workspace)
     build_dataset(workspace)

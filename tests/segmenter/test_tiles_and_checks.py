@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from nnunetv2.inference.sliding_window_prediction import compute_steps_for_sliding_window
 
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.head_region import coarse_ct, head_mask, head_region
 from angioflow.imaging.volume import Volume
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.preprocess import NetworkInput
 from angioflow.records.errors import BadInputError
-from angioflow.segmenter.head_region import coarse_ct, head_mask, head_region
 from angioflow.segmenter.scan_checks import label_findings, scan_warnings
 from angioflow.segmenter.sliding_window import label_volume, likeliest, tile_starts
 from tests.nnunet import description_of, residual_plans

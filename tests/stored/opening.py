@@ -29,6 +29,8 @@ from angioflow.stage.runner import Stage
 from angioflow.store import layout
 from angioflow.store.events import Event
 from angioflow.store.workspace import Marker
+from angioflow.trainer.format_1 import PreprocessedDataset
+from angioflow.trainer.request import KeptPlans
 from angioflow.vessels.swc import read_swc
 
 # By key, with * for one name. Stages' records need no line: each `Stage` names its type.
@@ -39,6 +41,7 @@ RECORDS = {
     "cohort/events/splits/*": Event[Placement],
     "cohort/events/*promotion*/*": Event[Promotion],
     "cohort/lsa_settings.json": LsaSettings,
+    "cohort/plans/*": KeptPlans,
     "datasets/*/settings.json": DatasetSettings,
     "datasets/*/import.json": ImportedDataset,
     "models/*/model.json": TrainedModel,
@@ -87,7 +90,8 @@ def stage_records():
     ]
     stages += [stage for offer in WORKFLOWS.values() for stage in offer.pipeline.stages()]
     kinds = dict.fromkeys(RETIRED, AnyJson) | {stage.name: stage.record_type for stage in stages}
-    return {f"{where}/{name}/*": kinds[name] for name in kinds for where in ("studies/*", "cohort")}
+    known = {f"{top}/{name}/*": kinds[name] for name in kinds for top in ("studies/*", "cohort")}
+    return known | {"cohort/preprocessing/*": PreprocessedDataset}
 
 
 def record_type(key, known):

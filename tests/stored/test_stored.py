@@ -5,9 +5,11 @@ import shlex
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from angioflow.catalog.index import summaries
 from angioflow.catalog.splits import placed_patients
@@ -21,14 +23,20 @@ from angioflow.local.forget import forget
 from angioflow.local.handouts import export_for_viewers
 from angioflow.local.prune import prune
 from angioflow.local.segment import segment
+from angioflow.local.train import train
 from angioflow.local.verify import verify
 from angioflow.monitor.ledger import Ledger
+from angioflow.networks.plans import read_plan
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.base import artifacts_in
 from angioflow.records.lsa import LSA
 from angioflow.store import layout
 from angioflow.store.locations import open_store
+from angioflow.store.models import all_models, model_named
 from angioflow.store.workspace import FORMAT_VERSION, MARKER_KEY, Workspace
+from angioflow.trainer.checkpoints import Checkpoints, Progress
+from angioflow.trainer.environment import nnunet_scratch
+from angioflow.trainer.presets import CompactTrainer
 from tests.phantoms import dice
 from tests.servers import minio, upload_folder
 from tests.stored.opening import RECORDS, TABLE_RECORDS, open_file, record_type, stage_records
@@ -79,6 +87,27 @@ def test_the_promoted_model_labels_as_it_did(stored, tmp_path):
     (now,), _ = segment([tmp_path / "scan.nii"], stored)
     assert Path(now.labels) != then
     assert dice(*(read_volume(Path(path)).voxels == 1 for path in (now.labels, then))) > 0.98
+
+
+def test_its_training_is_not_done_again_and_an_unfinished_one_resumes(stored):
+    space = Workspace.open(stored)
+    (then,) = (m for m in all_models(space) if m.training and m.training.preset == "compact")
+    training = {"steps": 3, "preset": "compact", "fine_tune": "tiny"}
+    settings = load_settings(None, {"training": training})
+    assert train(stored, settings).model == then.name
+
+    # As if it had been killed after its second step.
+    with nnunet_scratch():
+        trainer = CompactTrainer.of(read_plan(space, then), torch.device("cpu"))
+        trainer.prepare(
+            [SimpleNamespace(folder=str(min(stored.glob("cohort/preprocessing/*/cases"))))]
+        )
+        Checkpoints(space, f"checkpoints/{then.name}").save(Progress(step=2), trainer.state())
+    for later in (f"models/{then.name}", "cohort/trainer", "studies/*/segmenter"):
+        shutil.rmtree(*stored.glob(later))
+    prune(stored, older_than_hours=0)
+    assert train(stored, settings).model == then.name
+    assert model_named(space, then.name).training.notes == ["Resumed at step 2."]
 
 
 def test_the_commands_work_on_it(stored, tmp_path):

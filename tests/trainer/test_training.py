@@ -90,11 +90,11 @@ def test_a_run_killed_twenty_times_resumes_each_time(out):
     assert resumed_at == sorted(set(resumed_at))
     assert training.steps == 120
     assert not list(out.glob("checkpoints/*"))
-    assert len(list(out.glob("cohort/preprocessing/*/cases"))) == 1
+    assert len(list(out.glob("studies/*/preprocessing/*/"))) == len(training.studies)
 
 
 def test_sigterm_saves_and_damage_is_never_a_fresh_start(out):
-    chosen = settings(steps=40, compute={"checkpoint_minutes": 1e-6, "workers": 1})
+    chosen = settings(steps=40, cache_gb=1e-6, compute={"checkpoint_minutes": 1e-6, "workers": 1})
     process = start(out, chosen)
     await_checkpoint(out, process, 2)
     os.kill(process.pid, signal.SIGTERM)

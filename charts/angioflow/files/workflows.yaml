@@ -1001,6 +1001,67 @@ spec:
   - container:
       args:
       - step
+      - planning
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-trainer:0.1.0
+      resources:
+        limits:
+          memory: 8Gi
+        requests:
+          cpu: '1'
+          memory: 2Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: trainer
+        angioflow/scratch: cohort
+    name: planning
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - step
       - preprocessing
       command:
       - with-kernels
@@ -1136,6 +1197,67 @@ spec:
         medium: Memory
         sizeLimit: 8Gi
       name: shm
+  - container:
+      args:
+      - step
+      - ensemble
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-trainer:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+    metadata:
+      labels:
+        angioflow/image: trainer
+        angioflow/scratch: cohort
+    name: ensemble
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
   - container:
       args:
       - step
@@ -2278,6 +2400,15 @@ spec:
           - name: pipeline
             value: train
         depends: dataset-builder
+        name: planning
+        templateRef:
+          name: angioflow-steps
+          template: planning
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+        depends: planning
         name: preprocessing
         templateRef:
           name: angioflow-steps
@@ -2296,6 +2427,15 @@ spec:
           - name: pipeline
             value: train
         depends: trainer
+        name: ensemble
+        templateRef:
+          name: angioflow-steps
+          template: ensemble
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+        depends: ensemble
         name: held-out
         templateRef:
           name: angioflow-steps
@@ -2625,6 +2765,15 @@ spec:
           - name: pipeline
             value: retrain
         depends: dataset-builder
+        name: planning
+        templateRef:
+          name: angioflow-steps
+          template: planning
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+        depends: planning
         name: preprocessing
         templateRef:
           name: angioflow-steps
@@ -2643,6 +2792,15 @@ spec:
           - name: pipeline
             value: retrain
         depends: trainer
+        name: ensemble
+        templateRef:
+          name: angioflow-steps
+          template: ensemble
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+        depends: ensemble
         name: held-out
         templateRef:
           name: angioflow-steps
@@ -2822,6 +2980,15 @@ spec:
           - name: pipeline
             value: lsa-run
         depends: lsa-cases
+        name: planning
+        templateRef:
+          name: angioflow-steps
+          template: planning
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: planning
         name: preprocessing
         templateRef:
           name: angioflow-steps

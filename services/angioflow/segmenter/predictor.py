@@ -9,6 +9,13 @@ import numpy as np
 import torch
 
 from angioflow.imaging.ct import AIR_HU
+from angioflow.imaging.head_region import (
+    coarse_ct,
+    head_box,
+    head_mask,
+    head_region,
+    touches_head,
+)
 from angioflow.imaging.hounsfield import is_hounsfield
 from angioflow.imaging.resample import resample, resample_labels
 from angioflow.imaging.volume import Array, Box, Volume
@@ -20,13 +27,6 @@ from angioflow.networks.preprocess import NetworkInput, as_trained, network_inpu
 from angioflow.networks.weights import Weights
 from angioflow.records.base import Recipe
 from angioflow.records.lsa import EVEN_ODDS, ODDS_STEP
-from angioflow.segmenter.head_region import (
-    coarse_ct,
-    head_box,
-    head_mask,
-    head_region,
-    touches_head,
-)
 from angioflow.segmenter.request import SegmentationSettings
 from angioflow.segmenter.sliding_window import label_volume, likeliest
 

@@ -42,6 +42,7 @@ def run_loop(
     checkpoint_s: float,
     on_best: Callable[[], None],
     save: Callable[[], None],
+    before_step: Callable[[float], None] = lambda _: None,
 ) -> None:
     """Train until the budget is spent, updating `progress`; `save` writes a checkpoint."""
     with _noting_stop_signals() as stop:
@@ -49,6 +50,9 @@ def run_loop(
         saved_step = progress.step
         try:
             while (spent := budget.spent(progress)) < 1 and not stop.is_set():
+                before_step(spent)
+                # A wait for the next patients' files is no training time.
+                tick_s = time.monotonic()
                 trainer.set_progress(spent)
                 reseed(seed, progress.step)
                 _step(trainer, progress)

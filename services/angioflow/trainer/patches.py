@@ -1,14 +1,17 @@
 """Where patches are drawn, and the files that nnU-Net's loader draws them from."""
 
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from angioflow.imaging.volume import Array
 from angioflow.networks.plans import NetworkPlan
+from angioflow.trainer.cache import Window
+from angioflow.trainer.request import PreparedStudy
 from angioflow.trainer.workers import end_with_trainer
 
 _CENTRES = 10_000
@@ -18,8 +21,9 @@ _CANDIDATES = 500_000
 # bright as vessels, and denser ones.
 _BACKGROUND_SHARES = np.array([0.03, 0.17, 0.65, 0.15])
 _OFF_CENTRE_SHARE = 0.45
-# A case's centres take 0.5 MB, in each worker.
-_CASES_REMEMBERED = 400
+# A study's centres take 0.5 MB, in each worker.
+_STUDIES_REMEMBERED = 400
+_MOVING_S = 0.01
 
 
 def patch_centres(
@@ -65,28 +69,57 @@ def _background_weights(values: Array, vessel_values: Array) -> Array:
     return weights
 
 
-class PatchSource:
-    """What nnU-Net's loader takes for a dataset. Its own would unpickle a file for every patch."""
+@dataclass(frozen=True)
+class MappedStudy:
+    """A study's files, memory-mapped. Writing to an array changes no file."""
 
-    def __init__(self, files: Mapping[str, Sequence[Path]], plan: NetworkPlan) -> None:
-        """`files` are each case's image, target and centres."""
-        self.identifiers = sorted(files)
-        self.folder = str(files[self.identifiers[0]][0].parent)
-        self._files, self._trainer_id = files, os.getpid()
+    phases: list[Array]
+    """Each (channel, z, y, x), in the order of their frames."""
+    target: Array
+    centres: dict[Any, Array]
+    """nnU-Net's `class_locations`."""
+
+
+class PatchSource:
+    """What nnU-Net's loader takes for a dataset. It draws the case itself, from the patients that
+    the cache has at hand."""
+
+    def __init__(self, window: Window, plan: NetworkPlan) -> None:
+        # nnU-Net looks at the file endings in some folder of cases, once.
+        self.identifiers, self.folder = ["any"], str(window.path(window.draw().target).parent)
+        self._window, self._trainer_id = window, os.getpid()
         self._labels, self._channels = range(plan.outputs), plan.channels
         self._centres: dict[str, dict[Any, Array]] = {}
 
-    def load_case(self, name: str) -> tuple[Array, Array, None, dict[str, Any]]:
-        if os.getpid() != self._trainer_id:
+    def draw_study(self) -> MappedStudy:
+        in_worker = os.getpid() != self._trainer_id
+        if in_worker:
             end_with_trainer(os.getpid())
-        image, target, centres = self._files[name]
-        if name not in self._centres:
-            if len(self._centres) >= _CASES_REMEMBERED:
-                self._centres.popitem()
-            rows = np.load(centres)["centres"]
+        while True:
+            try:
+                return self._mapped(self._window.draw())
+            except FileNotFoundError:
+                if not in_worker:
+                    raise
+                # The window is moving on. A file that is mapped already stays readable.
+                time.sleep(_MOVING_S)
+
+    def load_case(self, _: str) -> tuple[Array, Array, None, dict[str, Any]]:
+        study = self.draw_study()
+        phase = study.phases[np.random.randint(len(study.phases))]
+        return phase, study.target[None], None, {"class_locations": study.centres}
+
+    def _mapped(self, study: PreparedStudy) -> MappedStudy:
+        path, key = self._window.path, study.centres.key
+        if key not in self._centres:
+            if len(self._centres) >= _STUDIES_REMEMBERED:
+                del self._centres[next(iter(self._centres))]
+            rows = np.load(path(study.centres))["centres"]
             keys = {value: value or (-1, *self._labels) for value in self._labels}
-            self._centres[name] = {key: rows[rows[:, 0] == value] for value, key in keys.items()}
-        # Mapped anew each time: an open map holds a file descriptor, and there may be thousands.
-        arrays = [np.asarray(np.load(path, mmap_mode="c")) for path in (image, target)]
-        about = {"class_locations": self._centres[name]}
-        return arrays[0][: self._channels], arrays[1][None], None, about
+            self._centres[key] = {name: rows[rows[:, 0] == value] for value, name in keys.items()}
+        # Mapped anew each time: an open map holds a file descriptor, and the file's disk space.
+        target, *phases = (
+            np.asarray(np.load(path(file), mmap_mode="c"))
+            for file in (study.target, *study.phases.values())
+        )
+        return MappedStudy([p[: self._channels] for p in phases], target, self._centres[key])

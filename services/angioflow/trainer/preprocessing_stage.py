@@ -1,87 +1,92 @@
-"""Plan a network for a dataset, and store each case as the trainer reads it."""
+"""Store one study as the trainer reads it: on the network's grid, and cropped to the head."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from angioflow.imaging.nifti import read_grid
+from angioflow.imaging.head_region import coarse_ct, head_box, head_region
 from angioflow.imaging.stored import stored_volume
+from angioflow.imaging.volume import Array, Box, Volume, bounding_box
 from angioflow.networks.device import prepare_device
-from angioflow.networks.plans import CONFIGURATION, Json, NetworkPlan, read_plan
-from angioflow.networks.preprocess import as_trained, network_input, network_target
-from angioflow.networks.results import (
-    keep_plan,
-)
-from angioflow.records.dataset import TrainingCase
-from angioflow.stage.progress import report_progress
+from angioflow.networks.plans import NetworkPlan
+from angioflow.networks.preprocess import as_trained, network_input, network_target, nonzero_box
+from angioflow.records.base import Artifact
+from angioflow.records.dataset import TrainingCase, grouped
 from angioflow.stage.runner import Attempt
-from angioflow.trainer import planning
-from angioflow.trainer.environment import DATASET
-from angioflow.trainer.lsa_plans import lsa_plan
 from angioflow.trainer.patches import patch_centres
-from angioflow.trainer.request import (
-    PreparedCase,
-    Preprocessed,
-    PreprocessingRequest,
-)
+from angioflow.trainer.request import PreparedStudies, PreparedStudy, PreprocessingRequest
 
 
-def preprocess(request: PreprocessingRequest, attempt: Attempt) -> Preprocessed:
+def preprocess(request: PreprocessingRequest, attempt: Attempt) -> PreparedStudies:
     prepare_device("cpu")
-    description = json.loads(attempt.fetch(request.description).read_bytes())
-    orientation = request.base.orientation if request.base else planning.ORIENTATION
-    plan = NetworkPlan(_plans(request, attempt, description), description)
-    cases = {}
-    for done, case in enumerate(_in_turn(request, attempt)):
-        report_progress("preprocessing", done, len(request.cases))
-        labels, *channels = (
-            as_trained(stored_volume(attempt, file), orientation, plan)
-            for file in (case.labels, case.image, *case.more_channels)
-        )
-        image = network_input(channels, plan).image.numpy()
-        target = network_target(channels[0], labels, plan)
-        centres = patch_centres(
-            target,
-            description["labels"]["ignore"],
-            patch=None if request.preset == "paper" else plan.patch,
-            ct=image[0] if request.preset == "compact" else None,
-        )
-        names = [f"cases/{case.name}{ending}" for ending in (".npy", "_seg.npy", ".npz")]
-        np.save(attempt.path(names[0]), torch.from_numpy(image).half().numpy())
-        np.save(attempt.path(names[1]), target)
-        np.savez_compressed(attempt.path(names[2]), centres=centres)
-        kept = map(attempt.keep, names)
-        cases[case.name] = PreparedCase(image=next(kept), target=next(kept), centres=next(kept))
-    plans, described = keep_plan(attempt, plan).values()
-    return Preprocessed(plans=plans, description=described, orientation=orientation, cases=cases)
+    files = request.planned.plans, request.planned.description
+    plan = NetworkPlan(*(json.loads(attempt.fetch(file).read_bytes()) for file in files))
+    by_labels = grouped(request.cases, lambda case: case.labels.sha256)
+    return PreparedStudies(studies=[_prepare(each, plan, request, attempt) for each in by_labels])
 
 
-def _in_turn(request: PreprocessingRequest, attempt: Attempt) -> Iterator[TrainingCase]:
-    """Fetch the cases one by one, so that scratch space holds only one at a time."""
-    for case in request.cases:
-        yield case
-        attempt.workspace.store.release()
+def _prepare(
+    cases: Sequence[TrainingCase],
+    plan: NetworkPlan,
+    request: PreprocessingRequest,
+    attempt: Attempt,
+) -> PreparedStudy:
+    """`cases` are phases that share one label file, and so one grid."""
 
+    def read(file: Artifact) -> Volume:
+        return as_trained(stored_volume(attempt, file), request.planned.orientation, plan)
 
-def _plans(request: PreprocessingRequest, attempt: Attempt, description: Json) -> Json:
-    if request.base:
-        base = read_plan(attempt.workspace, request.base)
-        own = {"dataset_name": DATASET, "label_manager": "LabelManager"}
-        return base.plans | own | {"configurations": {CONFIGURATION: base.configuration}}
-    if request.preset != "paper":
-        spacings = [
-            read_grid(attempt.fetch(case.image)).spacing_zyx_mm
-            for case in _in_turn(request, attempt)
-        ]
-        if request.preset == "compact":
-            return planning.compact_plans(description, spacings)
-        return lsa_plan("connected", description, np.median(spacings, axis=0).tolist()).plans
-    report_progress("planning")
-    cases = (
-        (stored_volume(attempt, case.image), stored_volume(attempt, case.labels))
-        for case in _in_turn(request, attempt)
+    def keep(name: str, array: Array) -> Artifact:
+        np.save(attempt.path(name), np.ascontiguousarray(array))
+        return attempt.keep(name)
+
+    ignore, scans = plan.description["labels"]["ignore"], [read(case.image) for case in cases]
+    # The part of the scans that the network's grid spans; all of them, unless they are masked.
+    box = _union([nonzero_box(scan) for scan in scans])
+    target = network_target(scans[0], read(cases[0].labels), plan, box)
+    crop = tuple(slice(0, size) for size in target.shape)
+    if request.preset != "lsa" and plan.takes_ct:
+        crop = _head_crop(scans[0], box, (target > 0) & (target != ignore))
+    target = np.ascontiguousarray(target[crop])
+
+    phases, brightest = {}, None
+    for case, scan in zip(cases, scans, strict=True):
+        whole = network_input([scan, *map(read, case.more_channels)], plan, box=box).image
+        image = whole[(slice(None), *crop)]
+        phases[case.name] = keep(f"{case.name}.npy", image.half().numpy())
+        brightest = image[0].clone() if brightest is None else torch.maximum(brightest, image[0])
+    centres = patch_centres(
+        target,
+        ignore,
+        patch=None if request.preset == "paper" else plan.patch,
+        ct=np.ascontiguousarray(brightest) if request.preset == "compact" else None,
     )
-    fingerprint = planning.dataset_fingerprint(cases, description["labels"]["ignore"])
-    return planning.paper_plans(description | {"numTraining": len(request.cases)}, fingerprint)
+    name = cases[0].name
+    np.savez_compressed(attempt.path(f"{name}_centres.npz"), centres=centres)
+    return PreparedStudy(
+        patient=cases[0].patient,
+        phases=phases,
+        target=keep(f"{name}_target.npy", target),
+        centres=attempt.keep(f"{name}_centres.npz"),
+    )
+
+
+def _head_crop(scan: Volume, box: Box, vessels: Array) -> Box:
+    """The box around the head and every labelled voxel, on the network's grid.
+
+    That grid is the one of the mask `vessels`, and it spans `box` of the scan.
+    """
+    head, crop = head_box(head_region(coarse_ct(scan)), scan), []
+    for part, whole, size in zip(head, box, vessels.shape, strict=True):
+        ends = np.subtract((part.start, part.stop), whole.start) * size / (whole.stop - whole.start)
+        crop.append(slice(max(0, int(np.floor(ends[0]))), min(size, int(np.ceil(ends[1])))))
+    return _union([tuple(crop), bounding_box(vessels)]) if vessels.any() else tuple(crop)
+
+
+def _union(boxes: Sequence[Box]) -> Box:
+    return tuple(
+        slice(min(part.start for part in axis), max(part.stop for part in axis))
+        for axis in zip(*boxes, strict=True)
+    )

@@ -1,8 +1,8 @@
 """What the trainer is asked to do."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from angioflow.records.base import Artifact, Model
 from angioflow.records.dataset import Dataset, TrainingCase
@@ -30,11 +30,25 @@ CPU_MINUTES = 20
 """On a CPU, a black-blood network that is given no length stops at its own, or after this long."""
 
 
+PLANNING_STUDIES = 50
+"""Plans are made from at most this many studies, so that their cost does not grow with a cohort."""
+
+
+def _split_at_commas(value: object) -> object:
+    return value.split(",") if isinstance(value, str) and "," in value else value
+
+
+Folds = Annotated[
+    Fold | Annotated[list[NonNegativeInt], Field(min_length=1)], BeforeValidator(_split_at_commas)
+]
+
+
 class TrainingSettings(Model):
     preset: PresetName | None = None
     """By default `paper` on a large GPU or in the paper's recipe, and else `compact`. A model
     that is fine-tuned keeps its own."""
-    fold: Fold = "all"
+    fold: Folds = "all"
+    """Several, such as 0,1,2, are each trained in full and make one model."""
     minutes: PositiveFloat | None = None
     """The schedule is fitted to this much training time."""
     steps: PositiveInt | None = None
@@ -43,10 +57,41 @@ class TrainingSettings(Model):
     seed: int = Field(0, ge=0, lt=2**31)
     fine_tune: Name | None = None
     """The model to start from, or PROMOTED."""
+    cache_gb: PositiveFloat = 100
+    """The most training data that is at hand at once. A change does not make another model."""
+
+    @property
+    def folds(self) -> list[Fold]:
+        return [*sorted(set(self.fold))] if isinstance(self.fold, list) else [self.fold]
 
 
-class PreprocessingRequest(Model):
-    cases: list[TrainingCase]
+class SurveyRequest(Model):
+    image: Artifact
+    labels: Artifact | None
+    """Given where the brightness matters."""
+    ignore: int
+
+
+class Survey(Model):
+    """What plans depend on, for one study."""
+
+    spacing_zyx_mm: list[float]
+    extent_zyx_mm: list[float]
+    brightness: float
+    """The 95th percentile of the labelled voxels, or 0."""
+
+
+class KeptPlans(Model):
+    plans: str
+    """The text of plans.json."""
+    surveys: list[Survey]
+    """The studies that they were made for."""
+
+
+class PlanningRequest(Model):
+    dataset: str
+    sample: list[list[TrainingCase]]
+    """The cases of up to PLANNING_STUDIES studies."""
     description: Artifact
     """The dataset's dataset.json."""
     preset: PreprocessingName
@@ -54,17 +99,36 @@ class PreprocessingRequest(Model):
     """The model to fine-tune, whose plans are taken over."""
 
 
-class PreparedCase(Model):
-    image: Artifact
+class Planned(Model):
+    plans: Artifact
+    description: Artifact
+    orientation: Orientation
+
+
+class PreprocessingRequest(Model):
+    cases: list[TrainingCase]
+    """One study's."""
+    planned: Planned
+    preset: PreprocessingName
+
+
+class PreparedStudy(Model):
+    """Scans that share one target. All lie on one grid, and are NumPy files to be mapped."""
+
+    patient: str
+    phases: dict[str, Artifact]
+    """By case: (channel, z, y, x), normalised, in 16 bits."""
     target: Artifact
     centres: Artifact
 
 
-class Preprocessed(Model):
-    plans: Artifact
-    description: Artifact
-    orientation: Orientation
-    cases: dict[str, PreparedCase]
+class PreparedStudies(Model):
+    studies: list[PreparedStudy]
+    """One for CTA, and one for each hemisphere of a black-blood scan."""
+
+
+class Preprocessed(Planned):
+    studies: list[PreparedStudy]
 
 
 class TrainingRequest(Model):
@@ -72,22 +136,44 @@ class TrainingRequest(Model):
 
     data: Preprocessed
     label_set: LabelSet
+    fold: Fold
+    one_of_several: bool = False
+    """The network is one fold of an ensemble, and no model of the workspace by itself."""
     validation: list[str]
     """The cases that are not trained on; none for the fold `all`."""
     preset: Preset
     settings: TrainingSettings
+    """With the defaults for its preset, folds and cache, which other fields give."""
     base: TrainedModel | None
     model_files: dict[str, Artifact] = Field(default_factory=dict)
     """Copied into the model, which needs them to make its input."""
     dataset: Dataset = Field(exclude=True)
     compute: ComputeSettings = Field(exclude=True)
+    cache_gb: float = Field(exclude=True)
 
 
+class EnsembleRequest(Model):
+    folds: list[TrainedModel]
+
+
+_PLANNING = "angioflow.trainer.planning_stage"
+SURVEY = Stage("survey", 1, SurveyRequest, Survey, f"{_PLANNING}:survey", "trainer")
+PLANNING = Stage(
+    "planning",
+    1,
+    PlanningRequest,
+    Planned,
+    f"{_PLANNING}:plan_network",
+    "trainer",
+    needs=Needs("trainer", "2Gi", "8Gi"),
+    inner=(SURVEY,),
+)
+"""Raising its version also discards the plans that workspaces have kept."""
 PREPROCESSING = Stage(
     "preprocessing",
-    2,
+    3,
     PreprocessingRequest,
-    Preprocessed,
+    PreparedStudies,
     "angioflow.trainer.preprocessing_stage:preprocess",
     "trainer",
     needs=Needs("trainer", "4Gi", "16Gi"),
@@ -101,6 +187,15 @@ TRAINER = Stage(
     "angioflow.trainer.stage:train",
     "trainer",
     needs=Needs("trainer", "16Gi", "32Gi", "4", gpu=True),
+)
+ENSEMBLE = Stage(
+    "ensemble",
+    1,
+    EnsembleRequest,
+    TrainedModel,
+    "angioflow.trainer.ensemble_stage:join_folds",
+    "trainer",
+    needs=Needs("trainer", "1Gi", "3Gi"),
 )
 
 

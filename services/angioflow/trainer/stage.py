@@ -4,8 +4,8 @@ import json
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
-from itertools import groupby
 
 from angioflow.catalog.studies import latest
 from angioflow.networks.device import prepare_device
@@ -19,7 +19,7 @@ from angioflow.networks.results import (
     library_versions,
     read_weights,
 )
-from angioflow.records.dataset import TrainingCase, has_sides
+from angioflow.records.dataset import TrainingCase, grouped, has_sides
 from angioflow.records.models import TrainedModel, Training, TrainingStudy
 from angioflow.records.study import IngestRecord
 from angioflow.reporting.model_card import loss_plots, publish_card
@@ -27,8 +27,10 @@ from angioflow.reporting.page import Section, write_page
 from angioflow.stage.runner import Attempt
 from angioflow.store import models
 from angioflow.store.workspace import Workspace
+from angioflow.trainer.cache import RollingCache, by_patient, fitting, rounds_for, size_bytes
 from angioflow.trainer.checkpoints import Checkpoints, Progress
 from angioflow.trainer.environment import nnunet_scratch
+from angioflow.trainer.format_1 import earlier_training
 from angioflow.trainer.lsa_plans import NETWORKS, lsa_plan
 from angioflow.trainer.patches import PatchSource
 from angioflow.trainer.request import (
@@ -39,18 +41,29 @@ from angioflow.trainer.request import (
 )
 
 _log = logging.getLogger(__name__)
+# Of the cache, where not all patients fit.
+_VALIDATION_SHARE = 0.2
 
 
 def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
     workspace, name = attempt.workspace, model_name(request)
+    if earlier := earlier_training(workspace, request):
+        name, request = earlier[0], request.model_copy(update={"data": earlier[1]})
     prefix = f"{models.CHECKPOINTS}/{name}"
-    model = models.find_model(workspace, name) or _train(request, attempt, name, prefix)
+    if request.one_of_several:
+        # Its checkpoints go once the folds are joined.
+        return _train(request, attempt, name, prefix)
+    if (model := models.find_model(workspace, name)) is None:
+        results = Attempt(workspace, models.new_results_prefix(name))
+        trained = _train(request, results, name, prefix)
+        model = models.create_model(workspace, trained, results.prefix)
     publish_card(workspace, model)
     workspace.store.delete(prefix)
     return model
 
 
 def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -> TrainedModel:
+    """The model's files are kept in `attempt`."""
     # These take seconds to import, which a model that exists has no need of.
     from angioflow.trainer.loop import Budget, describe, reseed, run_loop
     from angioflow.trainer.lsa_presets import LSA_TRAINERS
@@ -66,25 +79,29 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
     checkpoints = Checkpoints(workspace, prefix)
     progress, state = checkpoints.resume()
     reseed(settings.seed, progress.step)
-    with nnunet_scratch():
+    minutes = settings.minutes
+    if device.type == "cpu" and request.preset in NETWORKS and not settings.steps:
+        minutes = minutes or CPU_MINUTES
+    budget = Budget(
+        settings.steps or (math.inf if settings.minutes else FULL_STEPS[request.preset]),
+        60 * (minutes or math.inf),
+    )
+    with nnunet_scratch(), ExitStack() as stack:
+        caches = _caches(request, workspace, budget.steps, budget.seconds)
+        for cache in caches:
+            stack.callback(cache.close)
+            cache.move_to(budget.spent(progress))
         trainer = (TRAINERS | LSA_TRAINERS)[request.preset].of(plan, device)
         if has_sides(request.label_set):
             trainer.mirror_axes = ()
         if request.base:
             trainer.initial_lr *= trainer.fine_tuning_rate_share
-        trainer.prepare(_sources(request, attempt, plan))
+        trainer.prepare([PatchSource(cache.window, plan) for cache in (caches[0], caches[-1])])
         if state:
             trainer.restore(state)
         elif request.base:
             same_labels = request.base.label_set.structures == request.label_set.structures
             trainer.start_from(next(read_weights(workspace, request.base)), heads=same_labels)
-        minutes = settings.minutes
-        if device.type == "cpu" and request.preset in NETWORKS and not settings.steps:
-            minutes = minutes or CPU_MINUTES
-        budget = Budget(
-            settings.steps or (math.inf if settings.minutes else FULL_STEPS[request.preset]),
-            60 * (minutes or math.inf),
-        )
 
         def save() -> None:
             checkpoints.save(progress, trainer.state())
@@ -105,20 +122,20 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
                 checkpoint_s=60 * request.compute.checkpoint_minutes,
                 on_best=lambda: checkpoints.note_best(trainer.weights()),
                 save=save,
+                before_step=caches[0].move_to,
             )
 
-    results = Attempt(workspace, models.new_results_prefix(name))
-    final, best = (f"fold_{settings.fold}/{file}" for file in (FINAL, BEST))
-    files = keep_plan(results, plan)
+    final, best = (f"fold_{request.fold}/{file}" for file in (FINAL, BEST))
+    files = keep_plan(attempt, plan)
     for file, artifact in request.model_files.items():
-        files[file] = keep_copy(results, file, attempt.fetch(artifact))
+        files[file] = keep_copy(attempt, file, attempt.fetch(artifact))
     for file, weights in ((final, trainer.weights()), (best, checkpoints.best_weights())):
         if weights:
-            files[file] = keep_weights(results, file, weights, plan, trainer.mirror_axes)
+            files[file] = keep_weights(attempt, file, weights, plan, trainer.mirror_axes)
     validation = set(request.validation)
     cases = [case for case in request.dataset.training if case.name not in validation]
     base = request.base
-    model = TrainedModel(
+    return TrainedModel(
         name=name,
         created=datetime.now(UTC),
         versions=library_versions(),
@@ -135,22 +152,27 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         task=request.dataset.task,
         usual_noise=request.dataset.usual_noise,
     )
-    # A second run of the same training may have finished first, and a model never changes.
-    if (first := workspace.create(models.model_key(name), model)) != model:
-        workspace.store.delete(results.prefix)
-    return first
 
 
-def _sources(request: TrainingRequest, attempt: Attempt, plan: NetworkPlan) -> list[PatchSource]:
-    """The patches for training and for validation. The fold `all` validates on its training
-    cases."""
-    files = {
-        name: [attempt.fetch(file) for file in (case.image, case.target, case.centres)]
-        for name, case in request.data.cases.items()
-    }
-    validation = {name: files[name] for name in request.validation}
-    training = {name: paths for name, paths in files.items() if name not in validation}
-    return [PatchSource(part, plan) for part in (training, validation or training)]
+def _caches(
+    request: TrainingRequest, workspace: Workspace, steps: float, seconds: float
+) -> list[RollingCache]:
+    """For training and, but with the fold `all`, for validation. Validation keeps to the same
+    patients throughout, so that its Dice can be compared."""
+    held_back, seed = set(request.validation), request.settings.seed
+    training, validation = (
+        by_patient(
+            [s for s in request.data.studies if held_back.isdisjoint(s.phases) == side], seed
+        )
+        for side in (True, False)
+    )
+    # The other half is for checkpoints, and for whatever else shares the disk.
+    room_bytes = min(request.cache_gb * 1e9, workspace.store.free_scratch_bytes() / 2)
+    if validation and size_bytes([*training, *validation]) > room_bytes:
+        validation = validation[: fitting(validation, _VALIDATION_SHARE * room_bytes)]
+    rounds = rounds_for(len(training), steps, seconds)
+    caches = [RollingCache(workspace, training, room_bytes - size_bytes(validation), rounds)]
+    return [*caches, RollingCache(workspace, validation, math.inf)] if validation else caches
 
 
 def _training(
@@ -161,12 +183,13 @@ def _training(
     method: str,
     device: str,
 ) -> Training:
-    by_study = [list(group) for _, group in groupby(cases, lambda case: case.study)]
+    by_study = grouped(cases, lambda case: case.study)
 
-    def simulated(study: str) -> bool | None:
-        ingest = latest(workspace, study, "ingest", IngestRecord)
+    def is_simulated(group: list[TrainingCase]) -> bool | None:
+        ingest = latest(workspace, group[0].study, "ingest", IngestRecord)
         return ingest.simulated if ingest else None
 
+    simulated = workspace.store.each(is_simulated, by_study)
     return Training(
         dataset=request.dataset.name,
         dataset_key=request.dataset.description.key,
@@ -176,13 +199,13 @@ def _training(
                 patient=group[0].patient,
                 frames=sorted({case.frame for case in group}),
                 labels=group[0].origin,
-                simulated=simulated(group[0].study),
+                simulated=flag,
             )
-            for group in by_study
+            for group, flag in zip(by_study, simulated, strict=True)
         ],
         exclusions=request.dataset.exclusions,
         preset=request.preset,
-        fold=request.settings.fold,
+        fold=request.fold,
         seed=request.settings.seed,
         base=request.base.name if request.base else None,
         method=method,

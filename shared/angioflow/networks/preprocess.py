@@ -49,11 +49,14 @@ class NetworkInput:
 
 
 def network_input(
-    channels: Sequence[Volume], plan: NetworkPlan, region: Box | None = None
+    channels: Sequence[Volume], plan: NetworkPlan, region: Box | None = None, box: Box | None = None
 ) -> NetworkInput:
-    """`channels` are `as_trained`. With a `region`, only the part that bears on it is returned."""
+    """`channels` are `as_trained`. With a `region`, only the part that bears on it is returned.
+
+    The network's grid spans `box` of the scan: by default its `nonzero_box`.
+    """
     scan = channels[0]
-    box = _nonzero_box(scan)
+    box = box or nonzero_box(scan)
     cropped = scan.grid.cropped(box)
     back = []
     forward = _matrices(cropped, plan, "data")
@@ -73,9 +76,11 @@ def network_input(
     return NetworkInput(torch.stack(images) if images[1:] else images[0].contiguous()[None], back)
 
 
-def network_target(scan: Volume, labels: Volume, plan: NetworkPlan) -> Array:
+def network_target(
+    scan: Volume, labels: Volume, plan: NetworkPlan, box: Box | None = None
+) -> Array:
     """The labels on the grid of `network_input([scan], plan)`; both are `as_trained`."""
-    box = _nonzero_box(scan)
+    box = box or nonzero_box(scan)
     values = labels.voxels[box].astype(np.int8 if labels.voxels.max() < 128 else np.int16)
     if plan.configuration["use_mask_for_norm"][0]:
         values[(values == 0) & ~binary_fill_holes(scan.voxels[box] != 0)] = OUTSIDE
@@ -91,7 +96,7 @@ def network_target(scan: Volume, labels: Volume, plan: NetworkPlan) -> Array:
     return result
 
 
-def _nonzero_box(scan: Volume) -> Box:
+def nonzero_box(scan: Volume) -> Box:
     box = bounding_box(scan.voxels)
     if box[0].stop == 0:
         raise BadInputError("Every voxel is 0. Export the scan again.", code="empty")

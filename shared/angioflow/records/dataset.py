@@ -1,8 +1,8 @@
 """A dataset: cases to train on, cases held out to test on, and what was left out."""
 
 import re
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Literal, TypeVar
 
 from pydantic import Field
 
@@ -11,6 +11,7 @@ from angioflow.records.labels import LabelSet, LabelVersion
 
 Task = Literal["cta", "lsa"]
 """Vessels in CTA, or lenticulostriate arteries in black-blood MRI."""
+ItemT = TypeVar("ItemT")
 
 # As in R-ICA, M1_l, leftMCA and LICA. A false alarm costs only the mirroring.
 _SIDE = re.compile(r"(?i:left|right|(?<![a-z])[lr]t?(?![a-z]))|^[LRlr][A-Z]")
@@ -72,6 +73,14 @@ class Dataset(Model):
     task: Task = "cta"
     usual_noise: tuple[float, float] | None = None
     """The lower and the upper quartile of the noise in black-blood scans."""
+
+
+def grouped(items: Iterable[ItemT], key: Callable[[ItemT], Hashable]) -> list[list[ItemT]]:
+    """The items that share a key, such as cases by study, in the order in which they come."""
+    groups: dict[Hashable, list[ItemT]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
 
 
 def has_sides(label_set: LabelSet) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from angioflow.records.base import Artifact, artifacts_in
 from angioflow.records.errors import PassingFaultError
@@ -97,14 +98,18 @@ def _by_content(value: Any) -> Any:
     return [_by_content(item) for item in value] if isinstance(value, list) else value
 
 
-def _content(model: BaseModel) -> Any:
-    return _by_content(model.model_dump(mode="json"))
+def _content(value: object) -> Any:
+    return _by_content(to_jsonable_python(value))
+
+
+def digest_of(*parts: object) -> str:
+    """Of records and plain values, in which a file counts by its content alone."""
+    return hashlib.sha256(json.dumps(_content(parts), sort_keys=True).encode()).hexdigest()[:24]
 
 
 def fingerprint(stage: Stage[RequestT, Any], request: RequestT) -> str:
     """Covers the inputs' digests (not their keys), the settings and every stage's version."""
-    content = [stage.name, *(each.version for each in stage.with_inner()), _content(request)]
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+    return digest_of(stage.name, *(each.version for each in stage.with_inner()), request)
 
 
 @contextmanager

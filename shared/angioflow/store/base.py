@@ -95,10 +95,13 @@ class Store(Protocol):
         """Make the file at `local_path(key)`, which may then be gone, durable. Gives its digest."""
 
     def download(self, key: str, sha256: str) -> Path | None:
-        """A file on this machine, for reading only; None if the object is not this content."""
+        """The object at `local_path(key)`, for reading only; None if it is not this content."""
 
-    def release(self) -> None:
-        """Free the space of downloaded copies; their paths are void afterwards."""
+    def release(self, keys: Iterable[str] | None = None) -> None:
+        """Free the space of these downloaded copies, or of all. Their paths are void afterwards."""
+
+    def free_scratch_bytes(self) -> float:
+        """The room for downloaded copies; infinite where reading needs none."""
 
     def turn(self, name: str) -> AbstractContextManager[None]:
         """Wait while another process does the same work, where the store has locks. No result may

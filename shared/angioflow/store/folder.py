@@ -1,6 +1,7 @@
 """A store in a folder."""
 
 import fcntl
+import math
 import os
 import secrets
 import shutil
@@ -129,8 +130,11 @@ class FolderStore:
     def download(self, key: str, sha256: str) -> Path | None:
         return self._path(key) if self.sha256(key) == sha256 else None
 
-    def release(self) -> None:
+    def release(self, keys: Iterable[str] | None = None) -> None:
         """Nothing was copied."""
+
+    def free_scratch_bytes(self) -> float:
+        return math.inf
 
     @contextmanager
     def turn(self, name: str) -> Iterator[None]:

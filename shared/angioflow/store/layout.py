@@ -99,6 +99,11 @@ def template_key(sha256: str) -> str:
     return f"templates/{sha256[:24]}.nii.gz"
 
 
+def plans_key(digest: str) -> str:
+    """A dataset's plans for one preset, which stay from one training to the next."""
+    return f"{COHORT}/plans/{digest}.json"
+
+
 def plan_key(run: str) -> str:
     return f"{RUNS}/{run}/plan.json"
 

@@ -38,6 +38,14 @@ def find_model(workspace: Workspace, name: str) -> TrainedModel | None:
     return workspace.read(model_key(name), TrainedModel) if valid else None
 
 
+def create_model(workspace: Workspace, model: TrainedModel, results_prefix: str) -> TrainedModel:
+    """The model that stands. A second run of the same training may have finished first, and a
+    model never changes; the files under `results_prefix` are then removed."""
+    if (first := workspace.create(model_key(model.name), model)) != model:
+        workspace.store.delete(results_prefix)
+    return first
+
+
 def all_models(workspace: Workspace) -> list[TrainedModel]:
     """Oldest first."""
     found = (find_model(workspace, name) for name in workspace.store.children(MODELS))

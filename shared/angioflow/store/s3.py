@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
@@ -216,11 +217,14 @@ class S3Store:
             if not self._get(key, file.write):
                 raise self._fault(key, "The object is gone.", DAMAGED)
 
-    def release(self) -> None:
+    def release(self, keys: Iterable[str] | None = None) -> None:
         # Not the whole folder: a stage may be writing there.
-        if self._downloaded:
-            self._scratch.delete_each(self._downloaded)
-            self._downloaded.clear()
+        for key in list(self._downloaded if keys is None else keys):
+            if self._downloaded.pop(key, None):
+                self._scratch.delete_each([key])
+
+    def free_scratch_bytes(self) -> float:
+        return shutil.disk_usage(self._scratch.root).free
 
     def turn(self, name: str) -> AbstractContextManager[None]:
         return nullcontext()

@@ -32,7 +32,7 @@ class TrainingFlags:
     steps: int | None = None
     """Fit the schedule to this many steps."""
     fold: str | None = None
-    """The fold to validate on, or all (the default)."""
+    """The fold to validate on, or all (the default). Several, such as 0,1,2, make one model."""
     fine_tune: str | None = None
     """A model of the workspace to start from, or `promoted`."""
     seed: int | None = None

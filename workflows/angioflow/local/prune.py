@@ -134,7 +134,8 @@ def _in_use(records: Records) -> set[str]:
     used: set[str] = set()
     for key, record in records.items():
         folder, _, name = key.rpartition("/")
-        if (stage := _stage(key)) == "preprocessing":
+        # The first release preprocessed whole datasets, which only its own trainings read.
+        if (stage := _stage(key)) == "preprocessing" and not layout.study_of(key):
             continue
         if stage in (None, layout.EVENTS) or name == layout.LATEST:
             used.update(_texts(record))

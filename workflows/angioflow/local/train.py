@@ -9,7 +9,6 @@ from angioflow.local.presets import with_preset
 from angioflow.pipelines.cohort import train_pipeline
 from angioflow.pipelines.settings import Settings
 from angioflow.tasks.cta_training import CTA
-from angioflow.trainer.request import TRAINER
 
 
 @dataclass(frozen=True)
@@ -26,5 +25,5 @@ def train(workspace: Path | str, settings: Settings | None = None) -> Trained:
     settings = settings or Settings()
     space = open_with_dataset(workspace, settings)
     run = run_on_dataset(space, train_pipeline(CTA), with_preset(space, settings))
-    (model,) = run.records(CTA.trainer_step, TRAINER).values()
+    (model,) = CTA.trained(run)
     return Trained(model.name, results_folder(space, model), drawn_card(space, model))

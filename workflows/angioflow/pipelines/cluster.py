@@ -101,12 +101,14 @@ def training_need(run: Run, min_changed: int) -> Need:
         if error.code != "no_studies":
             raise
         return Need(needed=False, reason="No study is usable yet.")
+    # Of several folds, each trains on the patients that another leaves out.
+    unseen = {TEST, *map(str, folds)} if len(folds := settings.training.folds) == 1 else {TEST}
     now = {
         study.study: study.labels.labels.sha256
         if isinstance(study, CasesRequest)
         else study.origin.sha256
         for study in dataset.studies
-        if dataset.splits[study.patient] not in (TEST, str(settings.training.fold))
+        if dataset.splits[study.patient] not in unseen
     }
     if not now or TEST not in dataset.splits.values():
         return Need(needed=False, reason="It takes a patient to train on and another to test on.")

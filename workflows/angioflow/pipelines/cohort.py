@@ -1,4 +1,4 @@
-"""The one cohort chain: select, preprocess, train, predict, score and promote, for any task."""
+"""The cohort chain of any task: select, plan, preprocess, train, predict, score and promote."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,11 +6,24 @@ from functools import partial
 from angioflow.engine.plan import AnyCohortStep, CohortStep, Job, MapStep, Pipeline, Run
 from angioflow.evaluator.request import EVALUATOR
 from angioflow.promotion.request import PROMOTION, PromotionRequest
+from angioflow.records.dataset import Dataset, TrainingCase, grouped
 from angioflow.store import models
 from angioflow.tasks.black_blood_training import BLACK_BLOOD
 from angioflow.tasks.cta_training import CTA
 from angioflow.tasks.task import Task
-from angioflow.trainer.request import PREPROCESSING, TRAINER, PreprocessingRequest, TrainingRequest
+from angioflow.trainer.request import (
+    ENSEMBLE,
+    PLANNING,
+    PLANNING_STUDIES,
+    PREPROCESSING,
+    TRAINER,
+    EnsembleRequest,
+    PlanningRequest,
+    Preprocessed,
+    PreprocessingRequest,
+    TrainingRequest,
+    TrainingSettings,
+)
 
 TASKS = {task.name: task for task in (CTA, BLACK_BLOOD)}
 
@@ -36,8 +49,10 @@ def _training(task: Task) -> tuple[AnyCohortStep, ...]:
     trainer = replace(TRAINER, needs=task.trainer_needs)
     return (
         *task.cases,
-        CohortStep(PREPROCESSING, partial(_preprocessing, task)),
+        CohortStep(PLANNING, partial(_planning, task)),
+        MapStep(PREPROCESSING.name, PREPROCESSING, partial(_preprocessing, task)),
         MapStep(task.trainer_step, trainer, partial(_networks, task)),
+        *([CohortStep(ENSEMBLE, partial(_ensemble, task))] if task.has_folds else []),
     )
 
 
@@ -46,32 +61,71 @@ def _judging(task: Task) -> tuple[AnyCohortStep, ...]:
     return *task.prediction, CohortStep(EVALUATOR, task.evaluation), promotion
 
 
-def _preprocessing(task: Task, run: Run) -> PreprocessingRequest | None:
+def _studies(dataset: Dataset) -> list[list[TrainingCase]]:
+    """The training cases by study. A patient's imported cases that share one label file count as
+    phases of one study."""
+    studies = grouped(dataset.training, lambda case: case.study)
+    alike = grouped(studies, lambda cases: (cases[0].patient, *(c.labels.sha256 for c in cases)))
+    return [[case for cases in group for case in cases] for group in alike]
+
+
+def _planning(task: Task, run: Run) -> PlanningRequest | None:
     if (plan := task.training(run)) is None:
         return None
-    return PreprocessingRequest(
-        cases=plan.dataset.training,
+    # Ids are digests, so the lowest are a fair sample, and one that new studies seldom change.
+    studies = sorted(_studies(plan.dataset), key=lambda cases: cases[0].study)
+    return PlanningRequest(
+        dataset=plan.dataset.name,
+        sample=[] if plan.base else studies[:PLANNING_STUDIES],
         description=plan.dataset.description,
         preset=plan.preprocessing,
         base=plan.base,
     )
 
 
+def _preprocessing(task: Task, run: Run) -> dict[str, Job]:
+    if (plan := task.training(run)) is None:
+        return {}
+    request = partial(PreprocessingRequest, planned=run.record(PLANNING), preset=plan.preprocessing)
+    return {
+        cases[0].study: Job(cases[0].study, request(cases=cases))
+        for cases in _studies(plan.dataset)
+    }
+
+
 def _networks(task: Task, run: Run) -> dict[str, Job]:
     if (plan := task.training(run)) is None:
         return {}
+    planned, prepared = run.record(PLANNING), run.records(PREPROCESSING.name, PREPROCESSING)
+    data = Preprocessed(
+        plans=planned.plans,
+        description=plan.dataset.description,
+        orientation=planned.orientation,
+        studies=[study for record in prepared.values() for study in record.studies],
+    )
+    settings = run.plan.settings.training
     request = partial(
         TrainingRequest,
-        data=run.record(PREPROCESSING),
+        data=data,
         label_set=plan.dataset.label_set,
-        validation=plan.validation,
-        settings=run.plan.settings.training.model_copy(update={"preset": None}),
+        one_of_several=len(plan.validation) > 1,
+        settings=TrainingSettings(**settings.model_dump(exclude={"preset", "fold", "cache_gb"})),
         base=plan.base,
         model_files=plan.model_files,
         dataset=plan.dataset,
         compute=run.plan.settings.compute,
+        cache_gb=settings.cache_gb,
     )
-    return {preset: Job(None, request(preset=preset)) for preset in plan.presets}
+    return {
+        f"{preset}/{fold}": Job(None, request(preset=preset, fold=fold, validation=cases))
+        for preset in plan.presets
+        for fold, cases in plan.validation.items()
+    }
+
+
+def _ensemble(task: Task, run: Run) -> EnsembleRequest | None:
+    folds = list(run.records(task.trainer_step, TRAINER).values())
+    return EnsembleRequest(folds=folds) if len(folds) > 1 else None
 
 
 def _promotion(task: Task, run: Run) -> PromotionRequest | None:

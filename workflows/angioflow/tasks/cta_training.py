@@ -58,7 +58,8 @@ def _training(run: Run) -> TrainingPlan:
     dataset, settings = run.record(DATASET_BUILDER), run.plan.settings.training
     base = _base(run, dataset)
     preset = _preset(run, base)
-    return TrainingPlan(dataset, preset, [preset], _validation(dataset, settings.fold), base)
+    validation = {fold: _validation(dataset, fold) for fold in settings.folds}
+    return TrainingPlan(dataset, preset, [preset], validation, base)
 
 
 def _predictions(run: Run) -> dict[str, Job]:
@@ -117,4 +118,5 @@ CTA: Task = Task(
     training=_training,
     prediction=(_HELD_OUT,),
     evaluation=_evaluation,
+    has_folds=True,
 )

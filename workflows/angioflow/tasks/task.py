@@ -9,10 +9,10 @@ from angioflow.ingest.request import INGEST
 from angioflow.records.base import Artifact
 from angioflow.records.dataset import Dataset
 from angioflow.records.dataset import Task as TaskName
-from angioflow.records.models import TrainedModel
+from angioflow.records.models import Fold, TrainedModel
 from angioflow.stage.runner import Needs
 from angioflow.store import models
-from angioflow.trainer.request import TRAINER, PreprocessingName, Preset
+from angioflow.trainer.request import ENSEMBLE, TRAINER, PreprocessingName, Preset
 
 INGEST_STEP = StudyStep(INGEST, lambda run, study: run.sources[study])
 INGEST_ONLY = Pipeline("ingest", (INGEST_STEP,))
@@ -26,7 +26,8 @@ class TrainingPlan:
     preprocessing: PreprocessingName
     presets: list[Preset]
     """A network is trained for each. The first is the candidate for promotion."""
-    validation: list[str] = field(default_factory=list)
+    validation: dict[Fold, list[str]] = field(default_factory=lambda: {"all": []})
+    """For each fold that is trained, the cases that it leaves out."""
     base: TrainedModel | None = None
     model_files: dict[str, Artifact] = field(default_factory=dict)
 
@@ -48,12 +49,18 @@ class Task:
     """By default the one in the settings."""
     trainer_step: str = TRAINER.name
     trainer_needs: Needs = TRAINER.needs
+    has_folds: bool = False
+    """Whether it can train several folds, and join them."""
+
+    def trained(self, run: Run) -> list[TrainedModel]:
+        joined = run.result(ENSEMBLE)
+        return [joined] if joined else list(run.records(self.trainer_step, TRAINER).values())
 
     def candidates(self, run: Run) -> list[TrainedModel]:
         """The model that the settings name, else those that this run trained."""
         if name := run.plan.settings.promotion.candidate:
             return [models.model_named(run.workspace, name, self.name)]
-        return list(run.records(self.trainer_step, TRAINER).values())
+        return self.trained(run)
 
     def incumbent(self, run: Run) -> str | None:
         """The model that a candidate has to beat."""
