@@ -27,7 +27,7 @@ def source_indices(target, matrix=None):
     return np.moveaxis(transform_points(index_map(GRID, target, matrix), indices), -1, 0)
 
 
-@given(st.integers(0, 1000), st.sampled_from([0, 0.002, 0.02, 0.3]))
+@given(st.integers(0, 1000), st.sampled_from([0, 0.002, 0.02, 0.3, 1]))
 def test_long_rows_are_interpolated_linearly_and_padding_spoils_its_cell(seed, turn):
     rng = np.random.default_rng(seed)
     source, matrix, centre = noise(rng), np.eye(4), GRID.corners_mm().mean(axis=0)

@@ -13,6 +13,8 @@ from angioflow.imaging.volume import Array, Floats, Grid, Volume
 
 # Rounding in a header must not make a neighbour count.
 _SNAP_VOXELS = 1e-3
+# In voxels a sample. Rows that drift more leave their cells too soon to be read in stretches.
+_MAX_ROW_DRIFT = 0.1
 
 
 def resample(
@@ -36,7 +38,9 @@ def resample(
         matrix[:3, 3] += _SNAP_VOXELS * np.sign(axes[np.abs(axes).argmax(axis=0), range(3)])
         _nearest(voxels, matrix, float(fill), out)
     else:
-        _linear(voxels, matrix, float(fill), voxels.dtype.kind != "f", out)
+        along_rows = np.abs(matrix[:3, 2] - (0, 0, 1)).sum() < _MAX_ROW_DRIFT
+        linear = _linear_along_rows if along_rows else _linear
+        linear(voxels, matrix, float(fill), voxels.dtype.kind != "f", out)
     return Volume(out.view(source.voxels.dtype), target)
 
 
@@ -90,6 +94,54 @@ def _nearest(voxels: Array, m: Floats, fill: float, out: Array) -> None:
 
 
 @kernel
+def _linear(v: Array, m: Floats, fill: float, rounded: bool, out: Array) -> None:
+    nz, ny, nx = v.shape
+    flat = v.reshape(-1)
+    step_k, step_j, step_i = m[0, 2], m[1, 2], m[2, 2]
+    for z in range(out.shape[0]):
+        for y in range(out.shape[1]):
+            at_z = m[0, 0] * z + m[0, 1] * y + m[0, 3]
+            at_y = m[1, 0] * z + m[1, 1] * y + m[1, 3]
+            at_x = m[2, 0] * z + m[2, 1] * y + m[2, 3]
+            for x in range(out.shape[2]):
+                k, j, i = at_z + step_k * x, at_y + step_j * x, at_x + step_i * x
+                if not (-0.5 <= k < nz - 0.5 and -0.5 <= j < ny - 0.5 and -0.5 <= i < nx - 0.5):
+                    out[z, y, x] = fill
+                    continue
+                k0, dk, wk, _ = _cell(k, nz, 0.0)
+                j0, dj, wj, _ = _cell(j, ny, 0.0)
+                i0, di, wi, _ = _cell(i, nx, 0.0)
+                low, back = np.uint64((k0 * ny + j0) * nx + i0), np.uint64(dj * nx)
+                high, side = low + np.uint64(dk * ny * nx), np.uint64(di)
+                out[z, y, x] = _blend(flat, low, high, back, side, wk, wj, wi, fill, rounded)
+
+
+@kernel
+def _blend(
+    flat: Array,
+    low: np.uint64,
+    high: np.uint64,
+    back: np.uint64,
+    side: np.uint64,
+    wk: np.float32,
+    wj: np.float32,
+    wi: np.float32,
+    fill: float,
+    rounded: bool,
+) -> float:
+    """Between the eight corners of a cell, whose two planes start at `low` and `high`."""
+    a, b = np.float32(flat[low]), np.float32(flat[low + side])
+    c, d = np.float32(flat[low + back]), np.float32(flat[low + back + side])
+    e, f = np.float32(flat[high]), np.float32(flat[high + side])
+    g, h = np.float32(flat[high + back]), np.float32(flat[high + back + side])
+    lowest = min(min(min(a, b), min(c, d)), min(min(e, f), min(g, h)))
+    a, c, e, g = a + wi * (b - a), c + wi * (d - c), e + wi * (f - e), g + wi * (h - g)
+    a, e = a + wj * (c - a), e + wj * (g - e)
+    a += wk * (e - a)
+    return fill if lowest == NO_DATA else float(np.rint(a) if rounded else a)
+
+
+@kernel
 def _cell(position: float, size: int, per_drift: float) -> tuple[int, int, np.float32, float]:
     """The index below a position, the step to the one above (0 or 1), and that one's weight.
 
@@ -104,7 +156,7 @@ def _cell(position: float, size: int, per_drift: float) -> tuple[int, int, np.fl
 
 
 @kernel
-def _linear(v: Array, m: Floats, fill: float, rounded: bool, out: Array) -> None:
+def _linear_along_rows(v: Array, m: Floats, fill: float, rounded: bool, out: Array) -> None:
     nz, ny, nx = v.shape
     flat, columns = v.reshape(-1), out.shape[2]
     drift_k, drift_j, drift_i = np.float32(m[0, 2]), np.float32(m[1, 2]), np.float32(m[2, 2] - 1)
@@ -129,16 +181,7 @@ def _linear(v: Array, m: Floats, fill: float, rounded: bool, out: Array) -> None
                 back, side = np.uint64(dj * nx), np.uint64(di)
                 for step in range(count):
                     low, at = first + np.uint64(step), np.float32(step)
-                    a, b = np.float32(flat[low]), np.float32(flat[low + side])
-                    c, d = np.float32(flat[low + back]), np.float32(flat[low + back + side])
-                    high = low + up
-                    e, f = np.float32(flat[high]), np.float32(flat[high + side])
-                    g, h = np.float32(flat[high + back]), np.float32(flat[high + back + side])
-                    lowest = min(min(min(a, b), min(c, d)), min(min(e, f), min(g, h)))
-                    u, w = wi + at * drift_i, wj + at * drift_j
-                    a, c, e, g = a + u * (b - a), c + u * (d - c), e + u * (f - e), g + u * (h - g)
-                    a, e = a + w * (c - a), e + w * (g - e)
-                    a += (wk + at * drift_k) * (e - a)
-                    a = np.rint(a) if rounded else a
-                    row[np.uint64(x) + np.uint64(step)] = fill if lowest == NO_DATA else float(a)
+                    u, w, t = wi + at * drift_i, wj + at * drift_j, wk + at * drift_k
+                    value = _blend(flat, low, low + up, back, side, t, w, u, fill, rounded)
+                    row[np.uint64(x) + np.uint64(step)] = value
                 x += count
