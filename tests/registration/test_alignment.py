@@ -6,6 +6,7 @@ from angioflow.imaging.coarse import binned
 from angioflow.imaging.ct import as_ct
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.resample import resample, resample_labels
+from angioflow.imaging.tube_voltage import with_bone_gain
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.imaging.zones import Zone
 from angioflow.phantom.anatomy import Part
@@ -95,6 +96,19 @@ def test_a_scan_with_no_skull_is_refused():
     water = np.random.default_rng(0).normal(0, 10, (40, 50, 60)).astype(np.int16)
     with pytest.raises(BadInputError, match="No skull"):
         head_zones(Volume(water, Grid.axial(water.shape, 2.0)))
+
+
+@pytest.mark.parametrize("gain", [1, 0.75])
+def test_a_thin_sliced_first_scan_is_told_by_its_tube_voltage(gain):
+    """Noise stands in for what another scan's kernel leaves. In one scan that ruins a frame."""
+    phantom = simulate(seed=53, frames=5)
+    first = phantom.frame(0)
+    noise = np.random.default_rng(0).normal(0, 220, first.grid.shape) * (first.voxels > 200)
+    hu = (with_bone_gain(first.voxels, gain) + noise).astype(np.int16)
+    frames = [pyramid(as_ct(Volume(hu, first.grid))), *pyramids(phantom)[1:]]
+    found = align_series(frames, np.array(phantom.times_s))
+    assert 45 < found.misfit_hu[0] < 112
+    assert found.ruined.tolist() == [gain == 1, False, False, False, False]
 
 
 def test_a_plain_first_scan_may_fit_less_well_than_the_phases():

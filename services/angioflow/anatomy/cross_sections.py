@@ -15,6 +15,7 @@ from scipy import ndimage, special
 from angioflow.anatomy.centrelines import Path
 from angioflow.imaging.spline import sample_hu
 from angioflow.imaging.volume import Floats, Mask, Volume
+from angioflow.stage.threads import in_threads
 
 _RAYS = 16
 _REACHES_MM = np.arange(0.125, 10, 0.25, dtype=np.float32)
@@ -69,20 +70,22 @@ def image_diameters(
     `in_another` says which points lie in a vessel other than the one named.
     """
     voxel_mm = float(np.median(image.grid.spacing_zyx_mm))
-    sections = {
-        name: [_sampled(image, path, voxel_mm, partial(in_another, name)) for path in paths]
-        for name, paths in vessels.items()
-    }
+
+    def sampled(name: str) -> list[_Sections]:
+        return [_sampled(image, p, voxel_mm, partial(in_another, name)) for p in vessels[name]]
+
+    sections = dict(zip(vessels, in_threads(sampled, vessels), strict=True))
     radial = {name: np.concatenate([s.radial for s in own]) for name, own in sections.items()}
     guess_mm = {name: np.concatenate([s.radius_mm for s in own]) for name, own in sections.items()}
     blur_mm = _blur_mm(*(np.concatenate(list(each.values())) for each in (radial, guess_mm)))
     if blur_mm is None:
         return None
     levels = _blood_levels(radial, guess_mm, blur_mm, alike)
-    by_vessel = {
-        name: [2 * _radii_mm(each, levels[name], blur_mm) for each in own]
-        for name, own in sections.items()
-    }
+
+    def diameters_mm(name: str) -> list[Floats]:
+        return [2 * _radii_mm(each, levels[name], blur_mm) for each in sections[name]]
+
+    by_vessel = dict(zip(vessels, in_threads(diameters_mm, vessels), strict=True))
     return Diameters(by_vessel, _FWHM * blur_mm)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import Literal
 
 import numpy as np
@@ -14,6 +16,7 @@ from angioflow.anatomy.segments import VALUE, values_in
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
 from angioflow.records.labels import ARTERY, VEIN, LabelSet
+from angioflow.stage.threads import in_threads
 
 Status = Literal["present", "absent", "not covered"]
 MAX_VOLUME_ML = 250
@@ -91,8 +94,12 @@ def name_vessels(labels: Volume, cranium: Volume | None = None) -> Naming:
     except NoHeadError as error:
         return Naming(labels.grid, voxels, segment, confidence, frozenset(), None, str(error))
 
-    segment[artery], confidence[artery] = name_arteries(voxels[artery], head.flow, head.pose)
-    segment[~artery], confidence[~artery] = name_veins(voxels[~artery], head.pose)
+    tasks = [
+        partial(name_arteries, voxels[artery], head.flow, head.pose),
+        partial(name_veins, voxels[~artery], head.pose),
+    ]
+    for kind, named in zip((artery, ~artery), in_threads(call, tasks), strict=True):
+        segment[kind], confidence[kind] = named
     if head.cranium:
         # An artery of the scalp may touch a cortical one, or lie where one could.
         cortical = np.flatnonzero(np.isin(segment, _CORTICAL))

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 import numpy as np
@@ -35,9 +36,16 @@ def anatomy_report(anatomy: Anatomy) -> tuple[list[Section], Pictures]:
     """The sections, with times first if there are any, and the still pictures in them."""
     sections: list[Section] = []
     pictures: dict[str, Image.Image] = {}
-    if anatomy.filling and anatomy.peak_s is not None:
-        sections += _time_sections(anatomy, anatomy.peak_s, pictures)
-    sections.append(_names_section(anatomy, pictures))
+
+    def draw() -> None:
+        if anatomy.filling and anatomy.peak_s is not None:
+            sections.extend(_time_sections(anatomy, anatomy.peak_s, pictures))
+        sections.append(_names_section(anatomy, pictures))
+
+    with ThreadPoolExecutor(1) as pool:
+        drawn = pool.submit(draw)
+        plots = profile_plots(anatomy.measured)
+    drawn.result()
     if anatomy.circle:
         caption = (
             "Seen from below. A link is drawn as wide as it is, and dashed if it was not found. "
@@ -48,7 +56,7 @@ def anatomy_report(anatomy: Anatomy) -> tuple[list[Section], Pictures]:
         sections.append(
             Section("Circle of Willis", caption, [figure(diagram, anatomy.circle.variant)])
         )
-    if plots := profile_plots(anatomy.measured):
+    if plots:
         caption = (
             "Along the longest path of each large artery. A dip between two wider stretches is a "
             f"stenosis, or a flaw in the labels: look at the scan there. {RESEARCH_ONLY}"

@@ -7,13 +7,12 @@ from angioflow.anatomy.measure import Anatomy, measure
 from angioflow.anatomy.report import anatomy_report
 from angioflow.anatomy.request import AnatomyRequest, DynamicStudy
 from angioflow.anatomy.times import Dynamics
-from angioflow.imaging.ct import read_ct
-from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.stored import keep_volume, shared_volume, stored_volume
+from angioflow.imaging.stored_frames import coarse_ct
 from angioflow.imaging.volume import Volume
 from angioflow.records.anatomy import AnatomyRecord
 from angioflow.records.base import Artifact
 from angioflow.records.label_sets import LABEL_SETS, has_names
-from angioflow.records.study import Frame
 from angioflow.records.tables import write_table
 from angioflow.records.verdict import verdict_of
 from angioflow.reporting.page import banner, write_page
@@ -29,7 +28,7 @@ from angioflow.vessels.tree_files import keep_trees
 def run(request: AnatomyRequest, attempt: Attempt) -> AnatomyRecord:
     version, names = request.labels, request.settings.names
     labels = stored_volume(attempt, version.labels)
-    scan = stored_volume(attempt, request.image) if request.image else None
+    scan = shared_volume(attempt, request.image) if request.image else None
     image, cranium, dynamics = scan, None, None
     if request.dynamic:
         image, cranium, dynamics = _read_dynamic(attempt, request.dynamic, version.frame)
@@ -90,11 +89,6 @@ def _read_dynamic(
     """The enhancement, the cranium and the times, all in the pose of the labelled frame."""
     separation, poses = study.separation, study.registration.poses
 
-    def read(frame: Frame) -> Volume:
-        if frame.coarse:
-            return stored_volume(attempt, frame.coarse)
-        return read_ct(attempt.fetch(frame.image))
-
     files = (separation.time_to_peak, separation.artery, separation.vein, study.registration.zones)
     time_to_peak, artery, vein, zones = in_threads(partial(stored_volume, attempt), files)
     kept = [each for each in zip(study.frames, poses, strict=True) if not each[1].dropped]
@@ -103,7 +97,7 @@ def _read_dynamic(
         artery,
         vein,
         zones,
-        [(frame.time_s, partial(read, frame), pose.matrix_lps) for frame, pose in kept],
+        [(f.time_s, partial(coarse_ct, attempt, f), pose.matrix_lps) for f, pose in kept],
         poses[labelled_frame].matrix_lps,
         times_measured=study.times_measured,
         slice_offsets_s=[frame.slice_offsets_s for frame, _ in kept],

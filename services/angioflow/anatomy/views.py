@@ -47,7 +47,8 @@ def surface_views(voxels: VoxelSet, colours: Array) -> dict[str, Image.Image]:
     for view in VIEWS:
         at = (points_mm - centre_mm) @ view.axes.T * (PIXELS / width_mm) + PIXELS / 2
         reach = _footprint_mm(voxels, view) * (PIXELS / width_mm / 2)
-        nearest, depth = _nearest_points(at, reach, PIXELS)
+        nearest, depth = np.full((PIXELS,) * 2, -1, np.int32), np.full((PIXELS,) * 2, float(PIXELS))
+        _draw_points(at, reach, nearest, depth)
         behind = np.maximum(depth - np.roll(depth, 1, 0), depth - np.roll(depth, 1, 1))
         light = (1 - 0.12 * behind.clip(0, 4)) * (1.15 - 0.4 * depth / PIXELS).clip(0, 1)
         rgb = colours[nearest] * (light * (nearest >= 0))[..., None]
@@ -97,15 +98,14 @@ def _footprint_mm(voxels: VoxelSet, view: View) -> Floats:
 
 
 @kernel
-def _nearest_points(at: Floats, reach: Floats, side: int) -> tuple[Array, Floats]:
-    nearest, depth = np.full((side, side), -1, np.int32), np.full((side, side), float(side))
+def _draw_points(at: Floats, reach: Floats, nearest: Array, depth: Floats) -> None:
+    side = len(depth)
     for n in range(len(at)):
         x, y, z = at[n, 0], at[n, 1], at[n, 2]
         for row in range(max(int(y - reach[1] + 0.5), 0), min(int(y + reach[1] + 0.5) + 1, side)):
             for k in range(max(int(x - reach[0] + 0.5), 0), min(int(x + reach[0] + 0.5) + 1, side)):
                 if z < depth[row, k]:
                     nearest[row, k], depth[row, k] = n, z
-    return nearest, depth
 
 
 def _lettered(picture: Image.Image, view: View) -> Image.Image:

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from angioflow.imaging.files import read_volume, read_volumes
+from angioflow.imaging.held import file_key, take
 from angioflow.imaging.hounsfield import require_hounsfield, smallest_exact
 from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.precision import as_stored
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.ingest.nifti_copy import copy_if_plain
 from angioflow.records.scans import DicomStack, Image, Scan, ScanFrame, Slabs, VolumeFile
@@ -59,26 +61,32 @@ def read_frame(scan: Scan, frame: ScanFrame, volume: Volume | None) -> ReadFrame
     )
 
 
-def write_image(volume: Volume, source: Image, stem: Path) -> str:
-    """Writes the file, by copying the source where that is plain NIfTI, and returns its name."""
+def write_image(volume: Volume, source: Image, stem: Path) -> tuple[str, Volume]:
+    """Write the file, by copying the source where that is plain NIfTI.
+
+    Returns the file's name, and the volume that reading it would give.
+    """
     if isinstance(source, VolumeFile) and source.index is None:
         copy = stem.with_suffix(".nii.gz" if source.path.suffix.lower() == ".gz" else ".nii")
         if copy_if_plain(source.path, copy):
-            return copy.name
-    write_nifti(
-        path := stem.with_suffix(".nii.gz"), Volume(smallest_exact(volume.voxels), volume.grid)
-    )
-    return path.name
+            return copy.name, volume
+    written = Volume(np.ascontiguousarray(smallest_exact(volume.voxels)), volume.grid)
+    write_nifti(path := stem.with_suffix(".nii.gz"), written)
+    return path.name, as_stored(written)
 
 
-def coarse_copy(volume: Volume) -> Volume | None:
-    """As `Frame.coarse`, if its blocks span two axes or more. The voxels may be overwritten."""
-    if COARSE_MM / np.median(volume.grid.spacing_zyx_mm) <= 1.5:
+def has_fine_voxels(grid: Grid) -> bool:
+    """Whether the blocks of `Frame.coarse` would span two axes or more."""
+    return bool(COARSE_MM / np.median(grid.spacing_zyx_mm) > 1.5)
+
+
+def coarse_copy(ct: Volume) -> Volume | None:
+    """As `Frame.coarse`, from a frame as `as_ct` leaves it."""
+    if not has_fine_voxels(ct.grid):
         return None
     from angioflow.imaging.coarse import binned  # Kernels take a while to load.
-    from angioflow.imaging.ct import as_ct
 
-    return binned(as_ct(volume), COARSE_MM)
+    return binned(ct, COARSE_MM)
 
 
 def _read(image: Image) -> Volume:
@@ -91,7 +99,9 @@ def _read(image: Image) -> Volume:
         from angioflow.ingest.straighten import joined
 
         return joined([read_volume(path) for path in image.paths])
-    return read_volume(image.path)
+    # The search for studies may have read it already.
+    searched = take(file_key(image.path)) if image.path.exists() else None
+    return searched or read_volume(image.path)
 
 
 def _slice_offsets_s(source: ScanFrame, grid: Grid) -> list[float] | None:

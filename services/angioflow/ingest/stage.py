@@ -1,14 +1,26 @@
 """Bring a study's frames into the workspace: checked, in time order, and free of text."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 
+from angioflow.imaging.held import has_room
 from angioflow.imaging.lattice import box_within
 from angioflow.imaging.nifti import read_grid
+from angioflow.imaging.precision import as_stored
 from angioflow.imaging.segmentations import read_labels
-from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.stored import keep_volume, share_volume, stored_volume
 from angioflow.imaging.volume import Volume
 from angioflow.ingest.drawn_labels import read_drawn
-from angioflow.ingest.images import coarse_copy, frames_to_read, read_frame, write_image
+from angioflow.ingest.images import (
+    coarse_copy,
+    frames_to_read,
+    has_fine_voxels,
+    read_frame,
+    write_image,
+)
 from angioflow.ingest.request import (
     FRAMES,
     DrawnTruth,
@@ -58,27 +70,52 @@ def store_frames(request: FramesRequest, attempt: Attempt) -> FramesRecord:
 
     def store(item: tuple[int, tuple[ScanFrame, Volume | None]]) -> Frame:
         index, (source, volume) = item
-        frame, stem, subtracted = read_frame(scan, source, volume), f"t{index:02d}", None
-        image = attempt.keep(write_image(frame.volume, source.image, attempt.path(stem)))
-        if frame.subtracted and source.subtracted:
+        read, stem, subtracted = read_frame(scan, source, volume), f"t{index:02d}", None
+        name, stored = write_image(read.volume, source.image, attempt.path(stem))
+        if read.subtracted and source.subtracted:
             path = attempt.path(f"{stem}_subtracted")
-            subtracted = attempt.keep(write_image(frame.subtracted, source.subtracted, path))
-        coarse = coarse_copy(frame.volume) if len(scan.frames) > 1 else None
-        return Frame(
-            image=image,
-            time_s=frame.time_s,
+            subtracted = attempt.keep(write_image(read.subtracted, source.subtracted, path)[0])
+        frame = Frame(
+            image=attempt.keep(name),
+            time_s=read.time_s,
             subtracted=subtracted,
-            coarse=keep_volume(attempt, f"{stem}_coarse", coarse) if coarse else None,
-            widest_gap_mm=frame.widest_gap_mm,
-            slice_mm=frame.slice_mm,
-            slice_offsets_s=frame.slice_offsets_s,
+            widest_gap_mm=read.widest_gap_mm,
+            slice_mm=read.slice_mm,
+            slice_offsets_s=read.slice_offsets_s,
         )
+        if len(scan.frames) == 1:
+            share_volume(frame.image, stored)
+        elif has_fine_voxels(stored.grid) or has_room():
+            frame = _prepare(attempt, frame, stored, stem, name)
+        return frame
 
     frames = []
     for frame in in_threads(store, enumerate(frames_to_read(scan))):
         frames.append(frame)
         report_progress("ingest", len(frames), len(scan.frames))
     return FramesRecord(frames=frames)
+
+
+def _prepare(attempt: Attempt, frame: Frame, volume: Volume, stem: str, name: str) -> Frame:
+    """Store a dynamic frame's coarse copy, and hold both for later stages. Overwrites `volume`."""
+    from angioflow.imaging.ct import as_ct  # Kernels take a while to load.
+    from angioflow.imaging.stored_frames import hold_frame
+
+    ct = as_ct(volume)
+    if coarse := coarse_copy(ct):
+        artifact = keep_volume(attempt, f"{stem}_coarse", coarse)
+        share_volume(artifact, as_stored(coarse))
+        frame = frame.model_copy(update={"coarse": artifact})
+    if hold_frame(frame, ct) and frame.coarse:
+        _drop_from_page_cache(attempt.path(name))
+    return frame
+
+
+def _drop_from_page_cache(path: Path) -> None:
+    """The next frame's copy then reuses these pages, which is far quicker than getting new ones."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def outline_skull(request: SkullRequest, attempt: Attempt) -> SkullRecord:

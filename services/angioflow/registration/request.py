@@ -28,7 +28,7 @@ class RegistrationRequest(Model):
 
 REGISTRATION = Stage(
     "registration",
-    3,
+    4,
     RegistrationRequest,
     RegistrationRecord,
     "angioflow.registration.stage:run",

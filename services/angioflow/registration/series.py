@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from angioflow.imaging.plain_scan import is_another_scan
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.spline import THICKER, resample_evenly, runs_of
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
@@ -43,13 +44,15 @@ def align_series(
     # one that has thin slices.
     slices_mm = _slices_mm(frames)
     anchor = int(np.argmax(slices_mm < THICKER * slices_mm.min()))
-    plain_first = anchor > 0
     zones, region, matrices, skull_hu = _align_with(frames, anchor)
-    ruined = ruined_frames(skull_hu, plain_first=plain_first)
+    plain_first = not subtractions and is_another_scan(
+        skull_hu[0], _later_hu(skull_hu), slices_mm[0], slices_mm.min()
+    )
+    ruined = ruined_frames(_at_one_voltage(skull_hu), plain_first=plain_first)
     if ruined[anchor]:
-        anchor = int(misfits_hu(skull_hu).argmin())
+        anchor = int(misfits_hu(_at_one_voltage(skull_hu)).argmin())
         zones, region, matrices, skull_hu = _align_with(frames, anchor)
-        ruined = ruined_frames(skull_hu, plain_first=plain_first)
+        ruined = ruined_frames(_at_one_voltage(skull_hu), plain_first=plain_first)
     kept = np.flatnonzero(~ruined)
     if len(kept) < (2 if subtractions else 3):
         raise BadInputError(
@@ -81,7 +84,7 @@ def align_series(
     starts = [matrix @ np.linalg.inv(matrices[reference]) for matrix in matrices]
     matrices = list(in_threads(lambda i: skull.align(frames[i], starts[i]), range(len(frames))))
     matrices[reference] = np.eye(4)
-    misfit_hu = misfits_hu(_skull_hu(skull, frames, matrices))
+    misfit_hu = misfits_hu(_at_one_voltage(_skull_hu(skull, frames, matrices)))
     return Alignment(reference, matrices, to_subtraction, misfit_hu, ruined, zones, skull.probes_mm)
 
 
@@ -102,15 +105,23 @@ def _slices_mm(frames: list[Pyramid]) -> Floats:
 
 
 def _skull_hu(skull: Skull, frames: list[Pyramid], matrices: list[Floats]) -> Floats:
-    """(frames, probes), as if all had the same slices and voltage, so that only motion differs."""
+    """(frames, probes), as if all frames had the same slices."""
     thickest_mm = float(_slices_mm(frames).max())
-    hu = np.array(
-        [skull.seen_in(*posed, thickest_mm) for posed in zip(frames, matrices, strict=True)]
-    )
-    # The baseline may be an earlier, unenhanced scan.
-    if is_other_voltage(gain := bone_gain(hu[0], hu[-1])):
-        hu[0] = with_bone_gain(hu[0], gain)
-    return hu
+    posed = zip(frames, matrices, strict=True)
+    return np.array(list(in_threads(lambda each: skull.seen_in(*each, thickest_mm), posed)))
+
+
+def _later_hu(skull_hu: Floats) -> Floats:
+    """What the frames after the first agree on, even if one of them is ruined."""
+    later_hu: Floats = np.median(skull_hu[1:], axis=0)
+    return later_hu
+
+
+def _at_one_voltage(skull_hu: Floats) -> Floats:
+    """With the first frame's bone as bright as the others', so that only motion differs."""
+    if is_other_voltage(gain := bone_gain(skull_hu[0], _later_hu(skull_hu))):
+        return np.vstack([with_bone_gain(skull_hu[0], gain), skull_hu[1:]])
+    return skull_hu
 
 
 def _moved(volume: Volume, matrix: Floats) -> Volume:

@@ -4,6 +4,7 @@ import numpy as np
 
 from angioflow.imaging.ct import read_ct
 from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.stored_frames import coarse_ct
 from angioflow.records.study import Frame, Motion, Pose, RegistrationRecord
 from angioflow.registration.gauss_newton import pyramid
 from angioflow.registration.register import register
@@ -16,9 +17,7 @@ from angioflow.stage.threads import in_threads
 
 def run(request: RegistrationRequest, attempt: Attempt) -> RegistrationRecord:
     def read(frame: Frame) -> Pyramid:
-        if frame.coarse:
-            return pyramid(stored_volume(attempt, frame.coarse))
-        return pyramid(read_ct(attempt.fetch(frame.image)))
+        return pyramid(coarse_ct(attempt, frame))
 
     frames: list[Pyramid] = []
     for levels in in_threads(read, request.frames):

@@ -6,10 +6,9 @@ wherever bone or air is near. There the later frames give the baseline.
 
 import numpy as np
 
-from angioflow.imaging.tube_voltage import bone_gain, is_other_voltage
 from angioflow.imaging.volume import Floats
 from angioflow.separation.series import Series
-from angioflow.vessels.bolus import Bolus, spread_out
+from angioflow.vessels.bolus import Bolus
 
 # Brain and blood without contrast. A value outside this range holds some bone, fat or air.
 SOFT_HU = (0, 55)
@@ -18,16 +17,11 @@ EQUAL_TRUST_HU = 25
 _CHUNK = 1 << 20
 
 
-def is_another_scan(series: Series) -> bool:
-    first_hu, last_hu = series.hu[[0, -1], spread_out(series.hu.shape[1])].astype(np.float32)
-    other_voltage = not series.subtracted and is_other_voltage(bone_gain(first_hu, last_hu))
-    return series.thick_baseline or other_voltage
+def repair_baseline(series: Series, bolus: Bolus) -> Floats:
+    """Rewrite the first frame in place.
 
-
-def mend_baseline(series: Series, bolus: Bolus) -> Floats:
-    """Rewrites the first frame in place. Returns for each voxel the noise that this adds to it, as
-    a
-    multiple of a later frame's."""
+    Returns for each voxel the noise that this adds to it, as a multiple of a later frame's.
+    """
     curves = np.array([bolus.artery_hu, bolus.vein_hu]) / bolus.artery_hu.max()
     curves = curves[:, 1:] - curves[:, :1]
     # The weighted mean of the later frames in which arteries and veins cancel out. The ridge

@@ -163,12 +163,13 @@ def along(points: Floats, vectors: Floats, chosen: Array) -> Floats:
 def best_direction(points: Floats, directions: Floats) -> Array:
     """For each of the (coordinates, n) points, the row of `directions` that fits it best."""
     rows = np.ascontiguousarray(points.T, np.float32)
-    return _best_direction(rows, np.ascontiguousarray(directions, np.float32))
+    found = np.zeros(len(rows), np.int32)
+    _best_direction(rows, np.ascontiguousarray(directions, np.float32), found)
+    return found
 
 
 @kernel
-def _best_direction(points: Array, directions: Array) -> Array:
-    found = np.zeros(len(points), np.int32)
+def _best_direction(points: Array, directions: Array, found: Array) -> None:
     for n in range(len(points)):
         best = np.float32(-np.inf)
         # Neighbouring directions are alike, so a coarse search finds where to look closely.
@@ -185,4 +186,3 @@ def _best_direction(points: Array, directions: Array) -> Array:
                 min(found[n] + step, len(directions)),
                 1,
             )
-    return found

@@ -13,7 +13,7 @@ class SeparationRequest(Model):
 
 SEPARATION = Stage(
     "separation",
-    3,
+    4,
     SeparationRequest,
     SeparationRecord,
     "angioflow.separation.stage:run",

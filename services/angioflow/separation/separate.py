@@ -1,6 +1,7 @@
 """From registered frames to an artery-only and a vein-only volume, and what is unsure in them."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import compress
 
@@ -15,11 +16,11 @@ from angioflow.records.labels import ARTERY, VEIN
 from angioflow.records.study import Curves, SeparationSummary
 from angioflow.separation.algorithm_1 import suppress
 from angioflow.separation.artefacts import metal_and_streaks, moved_on_its_own
-from angioflow.separation.baseline import is_another_scan, mend_baseline
+from angioflow.separation.baseline import repair_baseline
 from angioflow.separation.bone_edges import bone_rim_hu
 from angioflow.separation.curve_fit import frame_noise_hu
 from angioflow.separation.series import PosedFrame, Series, fill_gaps, read_series
-from angioflow.separation.time_curves import split_by_curves
+from angioflow.separation.time_curves import HALO_VOXELS, find_vessels, split_by_curves
 from angioflow.stage.progress import report_progress
 from angioflow.vessels.bolus import (
     Bolus,
@@ -74,7 +75,7 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
     metal = metal_and_streaks(series, typical_noise_hu)
     sound = series.cranial.copy()
     sound[gaps] = sound[head.places_of(metal)] = False
-    another_scan = is_another_scan(series)
+    another_scan = series.plain_first
     trusted = enhancing(
         hu, head.grid.voxel_mm3, among=sound, subtracted=series.subtracted, plain_first=another_scan
     )
@@ -83,7 +84,7 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
 
     bolus = find_bolus(hu[:, trusted], series.times_s)
     if another_scan:
-        added_hu = mend_baseline(series, bolus) * np.float16(
+        added_hu = repair_baseline(series, bolus) * np.float16(
             ADDED_SIGMAS * np.median(noises_hu[1:])
         )
         anatomy_hu = head.dense(series.anatomy_hu, np.int16)
@@ -95,12 +96,17 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
             np.hypot(of_edge_hu, added_hu[head.places_of(voxels)]) if another_scan else of_edge_hu
         )
 
-    split = split_by_curves(series, bolus, noises_hu, rim_hu, sound)
-    shunt = split.voxels[split.shunt]
-    if split.shunt.any():
-        trusted[split.columns[split.shunt]] = False
+    found = find_vessels(series, bolus, noises_hu, rim_hu, sound)
+    shunt = found.voxels[found.shunt[found.pieces.of_voxel]]
+    if shunt:
+        # Its early veins have shaped the arterial curve, so the curves are taken again without it.
+        trusted[trusted] = ~head[trusted].within(shunt.dilated(HALO_VOXELS))
         bolus = find_bolus(hu[:, trusted], series.times_s)
-        split = split_by_curves(series, bolus, noises_hu, rim_hu, sound)
+        found = find_vessels(series, bolus, noises_hu, rim_hu, sound)
+    with ThreadPoolExecutor(1) as pool:
+        peak_hu = float(bolus.artery_hu.max())
+        moved = pool.submit(moved_on_its_own, series, typical_noise_hu, peak_hu)
+        split = split_by_curves(series, bolus, found, sound)
 
     family = split.fit.family
     typical = family.member(np.array([0.0, 1.0]))
@@ -128,7 +134,7 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
         (Flag.SHUNT, shunt),
         (Flag.SHUNT, split.voxels[split.shunt]),
         (Flag.METAL, metal),
-        (Flag.MOVED, moved_on_its_own(series, typical_noise_hu, float(bolus.artery_hu.max()))),
+        (Flag.MOVED, moved.result()),
         (Flag.UNSEEN, unseen),
     ):
         flags.reshape(-1)[voxels.flat] |= np.uint8(flag)

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.ct import LEFT_OUT, NO_DATA
 from angioflow.imaging.kernel import kernel
+from angioflow.imaging.plain_scan import is_another_scan
 from angioflow.imaging.sparse import VoxelSet
-from angioflow.imaging.spline import THICKER, resample_evenly, runs_of
+from angioflow.imaging.spline import resample_evenly, runs_of
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume, transform_points
 from angioflow.imaging.zones import Zone
 from angioflow.records.study import Motion
 from angioflow.stage.progress import report_progress
 from angioflow.stage.threads import in_threads
+from angioflow.vessels.bolus import spread_out
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class PosedFrame:
     read_subtracted: Callable[[], Volume] | None = None
     slice_offsets_s: Sequence[float] | None = None
     """When each slice was scanned, less `time_s`, from the lowest slice to the highest."""
+    read_head: Callable[[], Volume | None] = lambda: None
+    """A quicker `read`, which may give LEFT_OUT around the head, or nothing."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,8 @@ class Series:
     anatomy_hu: Array
     """The head without contrast."""
     subtracted: bool = False
-    thick_baseline: bool = False
-    """The first frame has thicker slices than the grid."""
+    plain_first: bool = False
+    """The first frame is from an earlier, unenhanced scan."""
     slice_offsets_s: Floats | None = None
     """For each slice of the grid: how long after `times_s` it was scanned, on average."""
 
@@ -51,29 +55,36 @@ def read_series(frames: Sequence[PosedFrame], zones: Volume) -> Series:
     grid, inside = zones.grid, zones.voxels != Zone.OUTSIDE
     runs, cranial = runs_of(inside), zones.voxels[inside] == Zone.CRANIAL
 
-    def read(frame: PosedFrame, *, whole_ct: bool = False) -> tuple[Array, Grid]:
-        source, matrix = frame.read, np.array(frame.motion.matrix_lps)
-        if frame.read_subtracted and not whole_ct:
-            source = frame.read_subtracted
-            matrix = np.array(frame.motion.to_subtraction_lps) @ matrix
-        volume = source()
-        return resample_evenly(volume, grid, runs, matrix), volume.grid
+    def read_ct(frame: PosedFrame, out: Array) -> Grid:
+        matrix = frame.motion.matrix_lps
+        ct = frame.read_head()
+        if ct is None or (resample_evenly(ct, grid, runs, matrix, out) == LEFT_OUT).any():
+            resample_evenly(ct := frame.read(), grid, runs, matrix, out)
+        return ct.grid
+
+    def read(row: int) -> Grid:
+        frame, out = frames[row], hu[subtracted + row]
+        if not frame.read_subtracted:
+            return read_ct(frame, out)
+        matrix = np.array(frame.motion.to_subtraction_lps) @ np.array(frame.motion.matrix_lps)
+        resample_evenly(subtraction := frame.read_subtracted(), grid, runs, matrix, out)
+        return subtraction.grid
 
     subtracted = frames[0].read_subtracted is not None
     hu, grids = np.empty((subtracted + len(frames), len(cranial)), np.int16), []
-    for row, (samples, own_grid) in enumerate(in_threads(read, frames)):
-        hu[subtracted + row] = samples
+    for own_grid in in_threads(read, range(len(frames))):
         grids.append(own_grid)
-        report_progress("separation: reading", row + 1, len(frames))
+        report_progress("separation: reading", len(grids), len(frames))
     times_s = np.array([frame.time_s for frame in frames])
     anatomy_hu = hu[0]
     if subtracted:
         hu = with_zero_baseline(hu, cranial)
         times_s = np.append(times_s[0] - SUBTRACTION_LEAD_S, times_s)
-        first_hu, _ = read(frames[0], whole_ct=True)
+        read_ct(frames[0], first_hu := np.empty(len(cranial), np.int16))
         seen = (first_hu != NO_DATA) & (hu[1] != NO_DATA)
         anatomy_hu = np.where(seen, first_hu - hu[1], 0)
-    thick = grids[0].spacing_zyx_mm[0] >= THICKER * grids[-1].spacing_zyx_mm[0]
+    some_hu = hu[[0, -1], spread_out(len(cranial))].astype(np.float32)
+    slices_mm = grids[0].spacing_zyx_mm[0], grids[-1].spacing_zyx_mm[0]
     offsets_s = [_offsets_s(*own, grid) for own in zip(frames, grids, strict=True)]
     return Series(
         VoxelSet.of(inside, grid),
@@ -82,7 +93,7 @@ def read_series(frames: Sequence[PosedFrame], zones: Volume) -> Series:
         times_s,
         anatomy_hu,
         subtracted,
-        thick_baseline=bool(thick) and not subtracted,
+        plain_first=not subtracted and is_another_scan(some_hu[0], some_hu[1], *slices_mm),
         slice_offsets_s=np.mean(offsets_s[not subtracted :], axis=0),
     )
 

@@ -5,6 +5,7 @@ from functools import partial
 from angioflow.imaging.ct import read_ct
 from angioflow.imaging.nifti import read_grid
 from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.stored_frames import frame_ct, take_head
 from angioflow.imaging.volume import Volume
 from angioflow.records.base import Artifact
 from angioflow.records.study import SeparationRecord
@@ -22,11 +23,12 @@ def run(request: SeparationRequest, attempt: Attempt) -> SeparationRecord:
     registration = request.registration
     frames = [
         PosedFrame(
-            partial(read, frame.image),
+            partial(frame_ct, attempt, frame),
             frame.time_s,
             pose,
             partial(read, frame.subtracted) if frame.subtracted else None,
             frame.slice_offsets_s,
+            partial(take_head, frame),
         )
         for frame, pose in zip(request.frames, registration.poses, strict=True)
     ]

@@ -35,12 +35,24 @@ TISSUE_SAMPLES = 1_000_000
 
 
 @dataclass(frozen=True)
+class Vessels:
+    """The voxels that enhance as blood does, before arteries are told from veins."""
+
+    voxels: VoxelSet
+    fit: CurveFit
+    pieces: Pieces
+    middle: float
+    """The lateness between arteries and veins."""
+    shunt: Mask
+    timed: Mask
+    """The pieces whose timing can be trusted. Like `shunt`, it has an entry for each piece."""
+
+
+@dataclass(frozen=True)
 class Split:
     """Values for the voxels in and around whatever enhances."""
 
     voxels: VoxelSet
-    columns: Array
-    """Their places among the head's voxels."""
     vessel: Array
     enhancement_hu: Floats
     noise_hu: Floats
@@ -52,16 +64,18 @@ class Split:
     fit: CurveFit
 
 
-def split_by_curves(
+def find_vessels(
     series: Series,
     bolus: Bolus,
     frame_noise_hu: Floats,
     rim_hu: Callable[[VoxelSet], Floats],
     sound: Mask,
-) -> Split:
-    """`rim_hu` gives the enhancement that a fault in the baseline could explain.
-    `sound` marks the head's voxels that lie
-    in the cranium, away from metal and the ends of the scan."""
+) -> Vessels:
+    """Fit the bolus's curves to every voxel, and cut those that enhance into pieces.
+
+    `rim_hu` gives the enhancement that a fault in the baseline could explain. `sound` marks the
+    head's voxels that lie in the cranium, away from metal and the ends of the scan.
+    """
     family = CurveFamily.of(bolus, series.times_s, frame_noise_hu)
     fit = fit_curves(series.hu, family, series.cranial)
     core, core_columns = _detect(series, fit, bolus, rim_hu)
@@ -71,16 +85,19 @@ def split_by_curves(
     unsound = np.bincount(pieces.of_voxel, at_edge | ~sound[core_columns])
     sound_pieces = unsound < np.bincount(pieces.of_voxel) / 2
     middle = 0.5 if shows_shape(bolus.artery_hu) else _between_kinds(pieces, sound_pieces)
-    centred = replace(
-        pieces,
-        lateness=pieces.lateness + np.interp(pieces.lateness, [0, middle, 1], [0, 0.5 - middle, 0]),
-    )
-    shunt = find_shunt(core, sound[core_columns], centred)
+    shunt = find_shunt(core, sound[core_columns], _centred(pieces, middle))
     clear = np.bincount(pieces.of_voxel, fit.strength[core_columns] > CLEAR_SIGMAS * fit.noise) > 0
+    return Vessels(core, fit, pieces, middle, shunt, sound_pieces & clear & ~shunt)
+
+
+def split_by_curves(series: Series, bolus: Bolus, found: Vessels, sound: Mask) -> Split:
+    """Make each piece an artery or a vein, and give the voxels around it the same kind."""
+    core, fit, pieces, middle = found.voxels, found.fit, found.pieces, found.middle
+    family, shunt = fit.family, found.shunt
     # Brain enhances too faintly to be timed by a few frames.
-    brain = sound & shows_shape(bolus.artery_hu)
-    around = _surroundings(series, fit, core, brain, sound_pieces & clear & ~shunt)
-    kinds = classify(centred, *breadth(pieces, bolus, series.times_s), shunt, around)
+    around = _surroundings(series, fit, core, sound & shows_shape(bolus.artery_hu), found.timed)
+    widths = breadth(pieces, bolus, series.times_s)
+    kinds = classify(_centred(pieces, middle), *widths, shunt, around)
 
     halo = core.dilated(HALO_VOXELS)
     columns = np.minimum(series.head.places_of(halo), len(series.head) - 1)
@@ -92,7 +109,9 @@ def split_by_curves(
 
     piece, in_core = np.full(len(voxels), -1, np.int32), voxels.places_of(core)
     piece[in_core] = np.where(kinds.vessel[pieces.of_voxel] > 0, pieces.of_voxel, -1)
-    _adopt(piece, voxels.neighbours, own_lateness, pieces.lateness, HALO_VOXELS + 4)
+    free = np.flatnonzero(piece < 0)
+    for _ in range(HALO_VOXELS + 4):
+        _adopt(piece, piece.copy(), free, voxels.neighbours, own_lateness, pieces.lateness)
     adopted = piece >= 0
     lateness = np.where(adopted, pieces.lateness[piece], own_lateness)
     # A thin vessel may cross another's piece without leaving a mark on its mean.
@@ -116,7 +135,6 @@ def split_by_curves(
         peak_s += series.slice_offsets_s[voxels.indices_zyx[:, 0]]
     return Split(
         voxels=voxels,
-        columns=columns,
         vessel=vessel,
         enhancement_hu=blood_hu - np.clip(blood_hu, 0, tissue_hu),
         noise_hu=noise_hu,
@@ -126,6 +144,12 @@ def split_by_curves(
         territories=kinds.territories,
         fit=fit,
     )
+
+
+def _centred(pieces: Pieces, middle: float) -> Pieces:
+    """With the lateness `middle` moved to 0.5."""
+    shift = np.interp(pieces.lateness, [0, middle, 1], [0, 0.5 - middle, 0])
+    return replace(pieces, lateness=pieces.lateness + shift)
 
 
 def _between_kinds(pieces: Pieces, sound: Mask) -> float:
@@ -150,7 +174,7 @@ def _between_kinds(pieces: Pieces, sound: Mask) -> float:
 def _surroundings(
     series: Series, fit: CurveFit, vessels: VoxelSet, sound: Mask, sound_pieces: Mask
 ) -> Surroundings:
-    some = np.arange(len(series.head))[spread_out(len(series.head), TISSUE_SAMPLES)]
+    some = np.arange(0, len(series.head), spread_out(len(series.head), TISSUE_SAMPLES).step)
     some = some[series.cranial[some]]
     voxels = VoxelSet(series.head.flat[some], series.head.grid)
     cranium = Cranium(voxels)
@@ -181,15 +205,14 @@ def _detect(
 
 
 @kernel
-def _adopt(piece: Array, neighbours: Array, own: Floats, lateness: Floats, steps: int) -> None:
-    """Voxels with no piece take, layer by layer, the neighbouring one nearest in timing."""
-    fixed = piece >= 0
-    for _ in range(steps):
-        before = piece.copy()
-        for voxel in np.flatnonzero(~fixed):
-            best = np.inf if before[voxel] < 0 else abs(lateness[before[voxel]] - own[voxel]) - 0.2
-            for axis in range(3):
-                for side in range(2):
-                    other = before[neighbours[axis, side, voxel]]
-                    if other >= 0 and abs(lateness[other] - own[voxel]) < best:
-                        piece[voxel], best = other, abs(lateness[other] - own[voxel])
+def _adopt(
+    piece: Array, before: Array, free: Array, neighbours: Array, own: Floats, lateness: Floats
+) -> None:
+    """One layer: each free voxel takes the neighbouring piece that is nearest in timing."""
+    for voxel in free:
+        best = np.inf if before[voxel] < 0 else abs(lateness[before[voxel]] - own[voxel]) - 0.2
+        for axis in range(3):
+            for side in range(2):
+                other = before[neighbours[axis, side, voxel]]
+                if other >= 0 and abs(lateness[other] - own[voxel]) < best:
+                    piece[voxel], best = other, abs(lateness[other] - own[voxel])

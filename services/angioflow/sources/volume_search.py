@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from angioflow.imaging.files import (
     read_volume,
     read_volumes,
 )
+from angioflow.imaging.held import file_key, hold, is_empty
 from angioflow.imaging.hounsfield import has_air_in_hu
 from angioflow.imaging.label_maps import is_label_map
 from angioflow.imaging.nifti import is_nifti, placement_note
@@ -157,25 +159,39 @@ def _scan(
     """`first` is the first volume, if it has been read."""
     notes = [note for file in files if is_nifti(file) and (note := placement_note(file))]
     outlines = list(map(read_outline, files))
-    digests = list(in_threads(lambda outline: "".join(map(sha256_of, outline.files)), outlines))
+    voxels = max(math.prod(each.grid.shape) for each in outlines) * len(frames[0].files)
+    with ThreadPoolExecutor(1) as pool:
+        person = pool.submit(lambda: _voxel_digest(first or _first_volume(files[0], outlines[0])))
+        digests = list(in_threads(lambda each: "".join(map(sha256_of, each.files)), outlines))
     for file, digest in zip(files, digests, strict=True):
         if digests.count(digest) > 1:
             twin = files[digests.index(digest, digests.index(digest) + 1)]
             cause = f"{twin.name} is a copy of it, so no contrast moves between them. Keep one."
             raise BadInputError(cause, source=file, code="frame_order")
-    voxels = max(math.prod(each.grid.shape) for each in outlines) * len(frames[0].files)
-    try:
-        first = (first or next(read_volumes(files[0]))).canonical()
-    except MemoryError as error:
+    if isinstance(error := person.exception(), MemoryError):
         raise out_of_memory(voxels, source) from error
     return Scan(
         shown_as=str(source),
         frames=frames,
         times_measured=measured,
         parts=digests,
-        # The same for one head, zipped or not, as frames or in 4D, with all frames or fewer.
-        person=hashlib.sha256(first.voxels.data).hexdigest(),
+        person=person.result(),
         voxels=voxels,
         simulated=Sidecar(files[0]).simulated,
         notes=notes[:1],
     )
+
+
+def _first_volume(file: Path, outline: Outline) -> Volume:
+    if outline.count > 1 or outline.files != [file]:
+        return next(read_volumes(file))
+    key, volume = file_key(file), read_volume(file)
+    # Ingest reads it next. Of many studies, only the first is worth the memory.
+    if is_empty():
+        hold(key, volume, volume.voxels.nbytes)
+    return volume
+
+
+def _voxel_digest(volume: Volume) -> str:
+    """The same for one head, zipped or not, as frames or in 4D, with all frames or fewer."""
+    return hashlib.sha256(volume.canonical().voxels.data).hexdigest()

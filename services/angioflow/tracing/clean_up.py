@@ -5,7 +5,7 @@ import numpy as np
 from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Mask
 from angioflow.imaging.zones import Flag
-from angioflow.vessels.components import component_numbers
+from angioflow.tracing.segment import VesselMask
 
 # Where no guess is better than none: an early vein would pass for an artery, a streak for a vessel.
 NO_GUESS = Flag.SHUNT | Flag.METAL | Flag.UNSEEN | Flag.MOVED
@@ -13,21 +13,23 @@ NO_GUESS = Flag.SHUNT | Flag.METAL | Flag.UNSEEN | Flag.MOVED
 MIN_CRANIAL_SHARE = 0.1
 
 
-def leading_into_cranium(vessels: VoxelSet, flags: Array) -> VoxelSet:
-    """Vessels need not reach a trunk, so those beyond a clip or an occlusion are kept."""
-    part = component_numbers(vessels)
-    cranial = vessels.values(flags) & Flag.CRANIAL > 0
-    return vessels[(np.bincount(part, cranial) >= MIN_CRANIAL_SHARE * np.bincount(part))[part]]
+def leads_into_cranium(found: VesselMask, flags: Array) -> Mask:
+    """For each voxel. Vessels need not reach a trunk, so those beyond a clip or a clot are kept."""
+    cranial = np.bincount(found.part, found.vessels.values(flags) & Flag.CRANIAL > 0)
+    leads: Mask = (cranial >= MIN_CRANIAL_SHARE * np.bincount(found.part))[found.part]
+    return leads
 
 
-def without_specks(vessels: VoxelSet, min_length_mm: float) -> VoxelSet:
-    """Less the parts that reach less far than this in any direction."""
-    part = component_numbers(vessels)
-    low, high = np.full((2, part.max(initial=0) + 1, 3), [[[np.inf]], [[-np.inf]]])
-    along_mm = vessels.indices_zyx * vessels.grid.spacing_zyx_mm
-    np.minimum.at(low, part, along_mm)
-    np.maximum.at(high, part, along_mm)
-    return vessels[np.linalg.norm(high - low, axis=1)[part] >= min_length_mm]
+def is_long(found: VesselMask, min_length_mm: float) -> Mask:
+    """For each voxel: whether the box around its part has a diagonal this long."""
+    vessels, part = found.vessels, found.part
+    low, high = np.full((2, 3, part.max(initial=0) + 1), [[[np.inf]], [[-np.inf]]])
+    for axis, step_mm in enumerate(vessels.grid.spacing_zyx_mm):
+        along_mm = vessels.indices_zyx[:, axis] * step_mm
+        np.minimum.at(low[axis], part, along_mm)
+        np.maximum.at(high[axis], part, along_mm)
+    long: Mask = np.linalg.norm(high - low, axis=0)[part] >= min_length_mm
+    return long
 
 
 def unsure_mask(vessels: VoxelSet, flags: Array) -> Mask:

@@ -46,7 +46,8 @@ def lumen_probability(image: Angiogram) -> Floats:
         batch = places[start : start + _BATCH]
         values = inputs(image, batch)
         for layer_weights, layer_bias in hidden:
-            values = np.maximum(values @ layer_weights + layer_bias, 0)
+            values = values @ layer_weights
+            np.maximum(np.add(values, layer_bias, out=values), 0, out=values)
         probability[batch] = expit(values @ weights + bias)[:, 0]
     return probability
 
@@ -85,17 +86,16 @@ def _layers() -> list[tuple[Floats, Floats]]:
 def _gather(
     image: Array, centres: Array, order: Array, signs: Array, offsets: Array, out: Array
 ) -> None:
-    nz, ny, nx = image.shape
-    at = np.empty(3, np.int64)
+    flat, shape = image.reshape(-1), image.shape
+    strides = (shape[1] * shape[2], shape[2], 1)
     for n in range(len(centres)):
+        a, b, c = order[n, 0], order[n, 1], order[n, 2]
+        at_a, at_b, at_c = centres[n, a], centres[n, b], centres[n, c]
+        last_a, last_b, last_c = shape[a] - 1, shape[b] - 1, shape[c] - 1
+        step_a, step_b, step_c = strides[a], strides[b], strides[c]
+        sign_a, sign_b, sign_c = signs[n, 0], signs[n, 1], signs[n, 2]
         for column in range(len(offsets)):
-            for axis in range(3):
-                at[order[n, axis]] = (
-                    centres[n, order[n, axis]] + signs[n, axis] * offsets[column, axis]
-                )
-            z, y, x = (
-                min(max(at[0], 0), nz - 1),
-                min(max(at[1], 0), ny - 1),
-                min(max(at[2], 0), nx - 1),
-            )
-            out[n, column] = min(image[z, y, x], np.float32(1.5))
+            at = min(max(at_a + sign_a * offsets[column, 0], 0), last_a) * step_a
+            at += min(max(at_b + sign_b * offsets[column, 1], 0), last_b) * step_b
+            at += min(max(at_c + sign_c * offsets[column, 2], 0), last_c) * step_c
+            out[n, column] = min(flat[np.uint64(at)], np.float32(1.5))

@@ -32,6 +32,8 @@ _NOT_TYPICAL = _NO_TRACKING | Flag.METAL | Flag.UNSEEN
 @dataclass(frozen=True)
 class VesselMask:
     vessels: VoxelSet
+    part: Array
+    """For each of their voxels, the number of its connected part."""
     expected_dice: float
     """What the lumen network's probabilities expect of the mask. It knows nothing of vessels that
     are too faint to see."""
@@ -55,7 +57,8 @@ def segment_vessels(
 
     image = scaled_angiogram(enhancement, noise, typical, late)
     if image is None:
-        return VesselMask(VoxelSet(np.empty(0, np.int64), enhancement.grid), 0.0)
+        nothing = np.empty(0, np.int64)
+        return VesselMask(VoxelSet(nothing, enhancement.grid), nothing, 0.0)
     voxels = image.voxels
     allowed = flagged(voxels) & _NO_TRACKING == 0
     threshold = np.clip(local_threshold(voxels, image.values), *TRACKING_LEVELS)
@@ -67,12 +70,13 @@ def segment_vessels(
     # centreline.
     least = np.where(voxels.highest_near(inside, 1), *CENTRELINE_PROBABILITIES)
     inside |= traced & (probability > least)
-    inside = joined(image, inside, traced & inside, probability, allowed)
+    part = joined(image, inside, traced & inside, probability, allowed)
+    inside = part >= 0
     near = voxels.highest_near(inside, 2)
     dice = (
         2 * probability[inside].sum() / max(np.count_nonzero(inside) + probability[near].sum(), 1)
     )
-    return VesselMask(voxels[inside], float(dice))
+    return VesselMask(voxels[inside], part[inside], float(dice))
 
 
 def _centrelines(

@@ -18,6 +18,9 @@ SETTLING_STEPS = 3
 MAX_GAP_STEPS = 3
 MAX_POINTS = 4000
 MAX_RADIUS_STEPS = 16
+_BATCH_POINTS = 1 << 16
+# A point, and then one step to either side along each axis.
+_STAR = np.array([(0, 0, 0), *(side * axis for axis in np.eye(3) for side in (1, -1))])
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,13 @@ def trace_ridges(image: Array, allowed: Array, seeds_zyx: Array, spacing_zyx_mm:
     covered = np.zeros(image.shape, bool)
     # In units of one step, so that the constants hold at any resolution.
     scale = np.ascontiguousarray(step_mm / spacing_zyx_mm)
-    flat, seed = _trace_all(image, allowed, covered, seeds_zyx / scale, scale, solve)
+    seeds, curve = np.ascontiguousarray(seeds_zyx / scale), np.empty((MAX_POINTS, 3))
+    batches, done = [np.empty((2, 0), np.int64)], 0
+    while done < len(seeds):
+        out = np.empty((2, _BATCH_POINTS), np.int64)
+        done, count = _trace_from(done, image, allowed, covered, seeds, scale, solve, curve, out)
+        batches.append(out[:, :count])
+    flat, seed = np.concatenate(batches, axis=1)
     return Traces(flat, np.unique(seed, return_inverse=True)[1], step_mm)
 
 
@@ -55,13 +64,21 @@ def _value(image: Array, scale: Floats, z: float, y: float, x: float) -> float:
     x = min(max(x * scale[2], 0.0), nx - 1.001)
     k, j, i = int(z), int(y), int(x)
     total = 0.0
-    for a in range(2):
-        for b in range(2):
-            weight = (z - k if a else 1 - z + k) * (y - j if b else 1 - y + j)
-            total += weight * (
-                (1 - x + i) * image[k + a, j + b, i] + (x - i) * image[k + a, j + b, i + 1]
-            )
+    for corner in range(4):
+        a, b = corner >> 1, corner & 1
+        weight = (z - k if a else 1 - z + k) * (y - j if b else 1 - y + j)
+        plane, row = np.uint64(k + a), np.uint64(j + b)
+        left, right = image[plane, row, np.uint64(i)], image[plane, row, np.uint64(i + 1)]
+        total += weight * ((1 - x + i) * left + (x - i) * right)
     return total
+
+
+@kernel
+def _sample_star(image: Array, scale: Floats, point: Floats, reach: float, out: Floats) -> None:
+    """One loop for all seven points: each call of `_value` in the source is compiled anew."""
+    for n in range(len(out)):
+        z, y, x = _STAR[n, 0] * reach, _STAR[n, 1] * reach, _STAR[n, 2] * reach
+        out[n] = _value(image, scale, point[0] + z, point[1] + y, point[2] + x)
 
 
 @kernel
@@ -83,17 +100,22 @@ def _unit(z: float, y: float, x: float) -> tuple[float, float, float]:
 
 
 @kernel
-def _settle(image: Array, scale: Floats, solve: Floats, points: Floats, moved: Floats) -> None:
+def _settle(
+    image: Array, scale: Floats, solve: Floats, points: Floats, moved: Floats, star: Floats
+) -> None:
     """One implicit step. The force climbs the image across the curve, never along it."""
-    last = ACTIVE_POINTS - 1
-    for n in range(ACTIVE_POINTS):
+    last = len(points) - 1
+    for n in range(len(points)):
         z, y, x = points[n, 0], points[n, 1], points[n, 2]
         a, b = points[max(n - 1, 0)], points[min(n + 1, last)]
         tz, ty, tx = _unit(b[0] - a[0], b[1] - a[1], b[2] - a[2])
-        level = max(_value(image, scale, z, y, x), 1e-3)
-        gz = (_value(image, scale, z + 1, y, x) - _value(image, scale, z - 1, y, x)) / level
-        gy = (_value(image, scale, z, y + 1, x) - _value(image, scale, z, y - 1, x)) / level
-        gx = (_value(image, scale, z, y, x + 1) - _value(image, scale, z, y, x - 1)) / level
+        _sample_star(image, scale, points[n], 1.0, star)
+        level = max(star[0], 1e-3)
+        gz, gy, gx = (
+            (star[1] - star[2]) / level,
+            (star[3] - star[4]) / level,
+            (star[5] - star[6]) / level,
+        )
         along = gz * tz + gy * ty + gx * tx
         gz, gy, gx = gz - along * tz, gy - along * ty, gx - along * tx
         pull = 0.6 / max(1.0, np.sqrt(gz * gz + gy * gy + gx * gx))
@@ -102,10 +124,10 @@ def _settle(image: Array, scale: Floats, solve: Floats, points: Floats, moved: F
         moved[n, 0] = GAMMA * z + pull * gz + stretch * tz
         moved[n, 1] = GAMMA * y + pull * gy + stretch * ty
         moved[n, 2] = GAMMA * x + pull * gx + stretch * tx
-    for n in range(ACTIVE_POINTS):
-        for axis in range(3):
+    for n in range(len(points)):
+        for axis in range(points.shape[1]):
             total = 0.0
-            for m in range(ACTIVE_POINTS):
+            for m in range(len(points)):
                 total += solve[n, m] * moved[m, axis]
             points[n, axis] = total
 
@@ -127,16 +149,15 @@ def _direction(image: Array, scale: Floats, seed: Floats) -> tuple[float, float,
 
 
 @kernel
-def _cover(image: Array, covered: Array, scale: Floats, point: Floats) -> None:
+def _cover(image: Array, covered: Array, scale: Floats, point: Floats, star: Floats) -> None:
     """Claim the ball out to where the vessel fades, so that no second snake starts in it."""
     z, y, x = point[0], point[1], point[2]
-    half, radius = 0.5 * _value(image, scale, z, y, x), 1.0
+    radius = 1.0
     while radius < MAX_RADIUS_STEPS:
+        _sample_star(image, scale, point, radius, star)
         bright = 0
-        for d in (-radius, radius):
-            bright += _value(image, scale, z + d, y, x) > half
-            bright += _value(image, scale, z, y + d, x) > half
-            bright += _value(image, scale, z, y, x + d) > half
+        for n in range(1, len(star)):
+            bright += star[n] > 0.5 * star[0]
         if bright < 5:
             break
         radius += 1
@@ -163,6 +184,7 @@ def _grow(
     solve: Floats,
     curve: Floats,
     count: int,
+    star: Floats,
 ) -> int:
     """Stretch the last end of `curve[:count]` to background or another trace; the new count."""
     moved = np.empty((ACTIVE_POINTS, 3))
@@ -173,7 +195,7 @@ def _grow(
         curve[count, 0], curve[count, 1], curve[count, 2] = tip[0] + dz, tip[1] + dy, tip[2] + dx
         count += 1
         for _ in range(SETTLING_STEPS):
-            _settle(image, scale, solve, curve[count - ACTIVE_POINTS : count], moved)
+            _settle(image, scale, solve, curve[count - ACTIVE_POINTS : count], moved, star)
         voxel = _voxel(image.shape, scale, curve[count - 1])
         if voxel >= 0 and covered.flat[voxel]:
             return count
@@ -187,33 +209,40 @@ def _grow(
 
 
 @kernel
-def _trace_all(
-    image: Array, allowed: Array, covered: Array, seeds: Floats, scale: Floats, solve: Floats
-) -> tuple[Array, Array]:
-    flat, trace = [], []
-    curve = np.empty((MAX_POINTS, 3))
-    for number in range(len(seeds)):
+def _trace_from(
+    first: int,
+    image: Array,
+    allowed: Array,
+    covered: Array,
+    seeds: Floats,
+    scale: Floats,
+    solve: Floats,
+    curve: Floats,
+    out: Array,
+) -> tuple[int, int]:
+    """Fill `out` with each point's voxel and seed. Returns the next seed and the points' count."""
+    filled, star = 0, np.empty(len(_STAR))
+    for number in range(first, len(seeds)):
         seed = seeds[number]
+        if filled + MAX_POINTS > out.shape[1]:
+            return number, filled
         if covered.flat[_voxel(image.shape, scale, seed)]:
             continue
-        direction = _direction(image, scale, seed)
-        for n in range(ACTIVE_POINTS):
-            for axis in range(3):
-                curve[n, axis] = seed[axis] + 0.5 * (n - ACTIVE_POINTS // 2) * direction[axis]
-        count = _grow(
-            image, allowed, covered, scale, solve, curve[: MAX_POINTS // 2], ACTIVE_POINTS
-        )
-        for n in range(count // 2):
-            for axis in range(3):
-                curve[n, axis], curve[count - 1 - n, axis] = (
-                    curve[count - 1 - n, axis],
-                    curve[n, axis],
-                )
-        count = _grow(image, allowed, covered, scale, solve, curve, count)
+        direction, count = _direction(image, scale, seed), len(solve)
         for n in range(count):
-            _cover(image, covered, scale, curve[n])
+            for axis in range(3):
+                curve[n, axis] = seed[axis] + 0.5 * (n - count // 2) * direction[axis]
+        for room in (MAX_POINTS // 2, MAX_POINTS):
+            count = _grow(image, allowed, covered, scale, solve, curve[:room], count, star)
+            # After the first half, the curve is turned round to grow at its other end.
+            for n in range(count // 2 * (room < MAX_POINTS)):
+                for axis in range(3):
+                    other = curve[count - 1 - n, axis]
+                    curve[count - 1 - n, axis], curve[n, axis] = curve[n, axis], other
+        for n in range(count):
+            _cover(image, covered, scale, curve[n], star)
             voxel = _voxel(image.shape, scale, curve[n])
             if voxel >= 0:
-                flat.append(voxel)
-                trace.append(number)
-    return np.array(flat), np.array(trace)
+                out[0, filled], out[1, filled] = voxel, number
+                filled += 1
+    return len(seeds), filled

@@ -6,7 +6,7 @@ import numpy as np
 
 from angioflow.imaging.label_maps import is_label_map
 from angioflow.imaging.nifti import read_grid
-from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.stored import keep_volume, shared_volume, stored_volume
 from angioflow.imaging.volume import Volume
 from angioflow.records.base import Artifact
 from angioflow.records.errors import BadInputError
@@ -16,7 +16,7 @@ from angioflow.records.study import TracingRecord, TracingSummary
 from angioflow.reporting.scan_report import write_scan_report
 from angioflow.stage.runner import Attempt
 from angioflow.stage.threads import in_threads
-from angioflow.tracing.clean_up import without_specks
+from angioflow.tracing.clean_up import is_long
 from angioflow.tracing.normalisation import without_background
 from angioflow.tracing.request import AngiogramRequest, TracedAngiogram, TracingRequest
 from angioflow.tracing.segment import segment_vessels
@@ -53,15 +53,15 @@ def trace_study(request: TracingRequest, attempt: Attempt) -> TracingRecord:
 
 
 def trace_angiogram(request: AngiogramRequest, attempt: Attempt) -> TracedAngiogram:
-    image = stored_volume(attempt, request.image)
+    image = shared_volume(attempt, request.image)
     if is_label_map(image.voxels):
         cause = (
             "It is a label map and not an angiogram. To measure labels, use `angioflow measure`."
         )
         raise BadInputError(cause, code="labels")
     enhancement, noise = without_background(image.canonical())
-    vessels = segment_vessels(enhancement, noise, request.settings.min_length_mm).vessels
-    vessels = without_specks(vessels, request.settings.min_length_mm)
+    found = segment_vessels(enhancement, noise, request.settings.min_length_mm)
+    vessels = found.vessels[is_long(found, request.settings.min_length_mm)]
     if not len(vessels):
         raise BadInputError("Nothing in the image is bright and long as a vessel is.", code="empty")
     labels = Volume(vessels.dense(1, np.uint8), vessels.grid).oriented_like(image.grid)

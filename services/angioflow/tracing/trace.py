@@ -12,7 +12,7 @@ from angioflow.imaging.zones import Flag
 from angioflow.records.labels import ARTERY, ARTERY_VEIN, VEIN, LabelSet
 from angioflow.records.study import SeparationSummary, TracingSummary, TreeSummary
 from angioflow.stage.threads import in_threads
-from angioflow.tracing.clean_up import NO_GUESS, leading_into_cranium, unsure_mask, without_specks
+from angioflow.tracing.clean_up import NO_GUESS, is_long, leads_into_cranium, unsure_mask
 from angioflow.tracing.request import TracingSettings
 from angioflow.tracing.segment import segment_vessels
 from angioflow.vessels.graph import Forest, forests_of
@@ -50,8 +50,8 @@ def trace_vessels(
         if separation.late_territories and time_to_peak_s:
             late = _late_voxels(*image, time_to_peak_s, flags)
         found = segment_vessels(*image, settings.min_length_mm, flags.voxels, late)
-        vessels = leading_into_cranium(found.vessels, flags.voxels)
-        return without_specks(vessels, settings.min_length_mm), found.expected_dice
+        kept = leads_into_cranium(found, flags.voxels) & is_long(found, settings.min_length_mm)
+        return found.vessels[kept], found.expected_dice
 
     (arteries, artery_dice), (veins, vein_dice) = in_threads(
         trace, [(artery_hu, separation.artery_noise_hu), (vein_hu, separation.vein_noise_hu)]

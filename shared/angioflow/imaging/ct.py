@@ -9,6 +9,8 @@ from angioflow.imaging.kernel import kernel
 from angioflow.imaging.volume import Array, Volume
 
 NO_DATA = -32768
+LEFT_OUT = NO_DATA + 1
+"""Stands for the voxels that a `PackedHead` did not keep."""
 AIR_HU = -1000
 _CORNER_VOXELS = 4
 
@@ -22,7 +24,7 @@ def as_ct(volume: Volume) -> Volume:
     """As `read_ct`, for a volume in memory, whose voxels it may overwrite."""
     hu = volume.voxels
     if hu.dtype != np.int16:
-        hu = np.clip(np.rint(hu, dtype=np.float32), NO_DATA + 1, 32767).astype(np.int16)
+        hu = np.clip(np.rint(hu, dtype=np.float32), LEFT_OUT + 1, 32767).astype(np.int16)
     volume = Volume(hu, volume.grid).canonical()
     if (value := padding_value(volume.voxels)) is not None:
         _mark_row_ends(volume.voxels, value)
@@ -46,8 +48,8 @@ def _mark_row_ends(hu: Array, padding: int) -> None:
             row = hu[z, y]
             start, stop = 0, len(row)
             while start < stop and row[start] == padding:
+                row[start] = NO_DATA
                 start += 1
             while stop > start and row[stop - 1] == padding:
                 stop -= 1
-            row[:start] = NO_DATA
-            row[stop:] = NO_DATA
+                row[stop] = NO_DATA

@@ -14,6 +14,9 @@ from scipy.sparse import csgraph
 from angioflow.imaging.kernel import kernel
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume, canonical_grid
 
+# Small enough that a chunk's mask stays in the processor's cache.
+_CHUNK_VOXELS = 1 << 19
+
 
 class VoxelSet:
     """`flat` holds sorted indices into the raveled grid; values are arrays in the same order."""
@@ -23,7 +26,8 @@ class VoxelSet:
 
     @classmethod
     def of(cls, mask: Array, grid: Grid) -> "VoxelSet":
-        return cls(np.flatnonzero(mask), grid)
+        rows = mask.reshape(-1, grid.shape[2])
+        return cls(np.flatnonzero(mask) if mask.dtype == bool else _nonzero(rows), grid)
 
     def __len__(self) -> int:
         return len(self.flat)
@@ -49,7 +53,11 @@ class VoxelSet:
     @cached_property
     def in_box(self) -> Array:
         """Sorted indices into the raveled `box`, where no step to a neighbour wraps round."""
-        return _ravel(self.indices_zyx, *self.box)
+        (z, y, _), (start, (_, rows, columns)) = self.indices_zyx.T, self.box
+        _, own_rows, own_columns = self.grid.shape
+        flat: Array = self.flat - ((start[0] * rows + start[1]) * columns + start[2])
+        flat += z * (rows * columns - own_rows * own_columns) + y * (columns - own_columns)
+        return flat
 
     @cached_property
     def neighbours(self) -> Array:
@@ -166,7 +174,7 @@ def nonzero_voxels(volume: Volume) -> tuple[VoxelSet, Array]:
     The set's grid is canonical, so that no tie is broken by how a file stored its axes.
     """
     rows = np.ascontiguousarray(volume.voxels).reshape(-1, volume.grid.shape[2])
-    stored = VoxelSet(_nonzero(rows.view(np.uint8) if rows.dtype == bool else rows), volume.grid)
+    stored = VoxelSet(_nonzero(rows), volume.grid)
     grid = canonical_grid(volume.grid)
     flat = stored.flat_on(grid)
     order = np.argsort(flat, kind="stable")
@@ -180,24 +188,13 @@ def linked_groups(links: Array, count: int) -> Array:
     return groups
 
 
-@kernel
 def _nonzero(rows: Array) -> Array:
     """`np.flatnonzero`, which is slow on all but booleans."""
-    counts = np.zeros(len(rows), np.int32)
-    for n in range(len(rows)):
-        row, count = rows[n], np.int32(0)
-        for x in range(len(row)):
-            count = np.int32(count + (row[x] != 0))
-        counts[n] = count
-    flat, found = np.empty(counts.sum(), np.int64), 0
-    for n in range(len(rows)):
-        x, stop = 0, found + counts[n]
-        while found < stop:
-            if rows[n, x] != 0:
-                flat[found] = n * rows.shape[1] + x
-                found += 1
-            x += 1
-    return flat
+    step = max(_CHUNK_VOXELS // rows.shape[1], 1)
+    starts = range(0, len(rows), step)
+    return np.concatenate(
+        [np.flatnonzero(rows[n : n + step] != 0) + n * rows.shape[1] for n in starts]
+    )
 
 
 @kernel
@@ -214,18 +211,9 @@ def _unravel(flat: Array, shape: Array) -> Array:
 
 
 @kernel
-def _ravel(indices: Array, start: Array, shape: Array) -> Array:
-    flat = np.empty(len(indices), np.int64)
-    for n in range(len(indices)):
-        row = (indices[n, 0] - start[0]) * shape[1] + indices[n, 1] - start[1]
-        flat[n] = row * shape[2] + indices[n, 2] - start[2]
-    return flat
-
-
-@kernel
 def _members(wanted: Array, held: Array, step: int) -> Mask:
     """`np.isin(wanted + step, held)` for two sorted lists."""
-    found, at = np.zeros(len(wanted), np.bool_), 0
+    found, at = np.empty(len(wanted), np.bool_), 0
     for n in range(len(wanted)):
         while at < len(held) and held[at] < wanted[n] + step:
             at += 1
@@ -269,7 +257,7 @@ def _mark_around(indices: Array, steps: int, mask: Array) -> None:
 
 @kernel
 def _spread(values: Array, before: Array, after: Array, share: np.float32) -> Array:
-    out = np.empty_like(values)
+    out = np.empty(len(values), np.float32)
     for voxel in range(len(values)):
         own = values[voxel]
         out[voxel] = own + share * (values[before[voxel]] + values[after[voxel]] - own - own)

@@ -8,7 +8,7 @@ quadratic B-spline's blur is constant.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.ct import LEFT_OUT, NO_DATA
 from angioflow.imaging.kernel import kernel
 from angioflow.imaging.resample import index_map
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
@@ -32,10 +32,17 @@ def runs_of(mask: Mask) -> Array:
 
 
 def resample_evenly(
-    source: Volume, target: Grid, runs: Array, to_source: ArrayLike | None = None
+    source: Volume,
+    target: Grid,
+    runs: Array,
+    to_source: ArrayLike | None = None,
+    out: Array | None = None,
 ) -> Array:
-    """16-bit HU at the `runs_of` a mask on the target. `to_source` is as for `resample`."""
-    samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), np.int16)
+    """16-bit HU at the `runs_of` a mask on the target. `to_source` is as for `resample`.
+
+    A sample that touches NO_DATA or LEFT_OUT gets that value.
+    """
+    samples = np.empty(int((runs[:, 3] - runs[:, 2]).sum()), np.int16) if out is None else out
     _quadratic(
         np.ascontiguousarray(source.voxels),
         index_map(source.grid, target, to_source),
@@ -47,7 +54,9 @@ def resample_evenly(
 
 def sample_hu(ct: Volume, points_mm: Floats) -> Floats:
     """At (n, 3) points; NaN where there is no data."""
-    return _at_indices(np.ascontiguousarray(ct.voxels), ct.grid.indices_zyx(points_mm))
+    hu = np.full(len(points_mm), np.nan, np.float32)
+    _at_indices(np.ascontiguousarray(ct.voxels), ct.grid.indices_zyx(points_mm), hu)
+    return hu
 
 
 @kernel
@@ -109,15 +118,14 @@ def _quadratic(v: Array, m: Floats, runs: Array, out: Array) -> None:
                         row = wi[0] * np.float32(p) + wi[1] * np.float32(q) + wi[2] * np.float32(r)
                         total += wk[a] * wj[b] * row
                         lowest = min(lowest, min(p, min(q, r)))
-                value = np.float32(NO_DATA) if lowest == NO_DATA else np.rint(total)
+                value = np.float32(lowest) if lowest <= LEFT_OUT else np.rint(total)
                 out[np.uint64(n) + np.uint64(step)] = np.int16(value)
             n, x = n + count, x + count
 
 
 @kernel
-def _at_indices(v: Array, indices: Floats) -> Floats:
+def _at_indices(v: Array, indices: Floats, out: Floats) -> None:
     nz, ny, nx = v.shape
-    out = np.full(len(indices), np.nan, np.float32)
     for n in range(len(indices)):
         at_k, at_j, at_i = indices[n, 0], indices[n, 1], indices[n, 2]
         if 0.5 <= at_k < nz - 1.5 and 0.5 <= at_j < ny - 1.5 and 0.5 <= at_i < nx - 1.5:
@@ -133,4 +141,3 @@ def _at_indices(v: Array, indices: Floats) -> Floats:
                         lowest = min(lowest, value)
             if lowest != NO_DATA:
                 out[n] = total
-    return out

@@ -17,6 +17,7 @@ from angioflow.imaging.resample import resample, resample_labels
 from angioflow.imaging.volume import Array, Floats, Grid, Volume, transform_points
 from angioflow.reporting.colours import UNSURE_COLOUR, Colour
 from angioflow.reporting.page import figure, render
+from angioflow.stage.threads import in_threads
 
 _PIXELS = 600
 _MARGIN_MM = 20.0
@@ -84,8 +85,9 @@ def slice_figures(
             cuts.append((plane, _fullest_mm(unsure_mm[:, plane.normal]), ", the most unsure"))
     to_image = np.eye(4) if to_image is None else to_image
     black, white = _window(image, transform_points(to_image, labelled_mm), dark_vessels)
-    figures = []
-    for plane, position_mm, remark in cuts:
+
+    def draw(cut: tuple[Plane, float, str]) -> Markup:
+        plane, position_mm, remark = cut
         centre_mm = (low_mm + high_mm) / 2
         centre_mm[plane.normal] = position_mm
         grid = _plane_grid(plane, centre_mm, width_mm)
@@ -106,8 +108,9 @@ def slice_figures(
             plane=plane,
         )
         caption = f"{plane.name}, {'xyz'[plane.normal]} = {position_mm:z.0f} mm{remark}"
-        figures.append(figure(picture, f"{caption}; {phase} frame" if phase else caption))
-    return figures
+        return figure(picture, f"{caption}; {phase} frame" if phase else caption)
+
+    return list(in_threads(draw, cuts))
 
 
 def _values_at(image: Volume, points_mm: Floats) -> Array:
@@ -147,9 +150,9 @@ def _overlay(labels: Array, unsure: Array | None, colours: dict[int, Colour]) ->
     """Each outline lies just outside its structure, so that it hides no thin vessel."""
     palette = [(0, 0, 0, 0), (*UNSURE_COLOUR, _UNSURE_ALPHA)]
     palette += [(*colour, 255) for colour in colours.values()]
-    entries = np.zeros(labels.shape, np.uint16)
-    for entry, value in enumerate(colours, start=2):
-        entries[labels == value] = entry
+    entries, labelled = np.zeros(labels.shape, np.uint16), labels != 0
+    values = labels[labelled]
+    entries[labelled] = sum(entry * (values == value) for entry, value in enumerate(colours, 2))
     padded = np.pad(entries, 1)
     shown = np.zeros_like(entries) if unsure is None else (unsure != 0).astype(np.uint16)
     for beside in (padded[2:, 1:-1], padded[:-2, 1:-1], padded[1:-1, 2:], padded[1:-1, :-2]):

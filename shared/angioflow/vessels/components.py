@@ -54,10 +54,15 @@ def _find(first: Array, run: int) -> int:
     return run
 
 
-@kernel
 def _first_of_component(starts: Array, stops: Array, steps: Array, slack: int) -> Array:
     """Union-find: two runs join if one, moved by a step and widened by `slack`, meets the other."""
     first = np.arange(len(starts))
+    _join(first, starts, stops, steps, slack)
+    return first
+
+
+@kernel
+def _join(first: Array, starts: Array, stops: Array, steps: Array, slack: int) -> None:
     for step in steps:
         low = 0
         for run in range(len(starts)):
@@ -70,4 +75,3 @@ def _first_of_component(starts: Array, stops: Array, steps: Array, slack: int) -
                 other += 1
     for run in range(len(starts)):
         first[run] = first[first[run]]
-    return first

@@ -14,33 +14,31 @@ def depths_mm(voxels: VoxelSet) -> Floats:
     for axis, step_mm in reversed(list(enumerate(voxels.grid.spacing_zyx_mm.round(4)))):
         order = _along(voxels.indices_zyx, axis, *voxels.box)
         stride = int(np.prod(voxels.box[1][axis + 1 :]))
-        _spread(squared, order, voxels.in_box, stride, step_mm)
+        _spread(squared, squared[order], order, voxels.in_box, stride, step_mm)
     return np.sqrt(squared)
 
 
-@kernel
 def _along(zyx: Array, axis: int, start: Array, shape: Array) -> Array:
     """The order in which each line along `axis` comes in one piece; a counting sort."""
-    a, b = (1 if axis == 0 else 0), (1 if axis == 2 else 2)
-    lines = np.empty(len(zyx), np.int32)
-    places = np.zeros(shape[a] * shape[b] + 1, np.int64)
-    for n in range(len(zyx)):
-        lines[n] = (zyx[n, a] - start[a]) * shape[b] + zyx[n, b] - start[b]
-        places[lines[n] + 1] += 1
-    places = np.cumsum(places)
-    order = np.empty(len(zyx), np.int32)
-    for n in range(len(zyx)):
-        order[places[lines[n]]] = n
-        places[lines[n]] += 1
+    order = np.arange(len(zyx), dtype=np.int32)
+    if axis < 2:
+        lines = (zyx[:, 1 - axis] - start[1 - axis]) * shape[2] + (zyx[:, 2] - start[2])
+        _place(lines, np.cumsum(np.bincount(lines + 1)), order)
     return order
 
 
 @kernel
-def _spread(squared: Floats, order: Array, flat: Array, stride: int, step_mm: float) -> None:
+def _place(lines: Array, places: Array, order: Array) -> None:
+    for n in range(len(lines)):
+        order[places[lines[n]]] = n
+        places[lines[n]] += 1
+
+
+@kernel
+def _spread(
+    squared: Floats, before: Floats, order: Array, flat: Array, stride: int, step_mm: float
+) -> None:
     """One axis of the separable distance transform, over each unbroken run of voxels."""
-    before = np.empty(len(order), np.float32)
-    for n in range(len(order)):
-        before[n] = squared[order[n]]
     first = 0
     for stop in range(1, len(order) + 1):
         if stop < len(order) and flat[order[stop]] == flat[order[stop - 1]] + stride:

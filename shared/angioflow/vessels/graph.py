@@ -1,7 +1,7 @@
 """The vessels of a mask as rooted trees of numbered branches."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.records.labels import LabelSet
+from angioflow.stage.threads import in_threads
 from angioflow.vessels import trees
 from angioflow.vessels.calibre import Lumen
 from angioflow.vessels.components import without_cavities
@@ -116,10 +117,11 @@ class Forest:
 def forests_of(labels: Volume, label_set: LabelSet) -> Mapping[str, Forest]:
     """By structure name, with branch numbers that run on from one structure to the next."""
     voxels, values = nonzero_voxels(labels)
+    structures = label_set.structures
+    found = in_threads(lambda structure: forest_of(voxels[values == structure.value]), structures)
     forests, number = {}, 1
-    for structure in label_set.structures:
-        forest = forest_of(voxels[values == structure.value], number)
-        forests[structure.name] = forest
+    for structure, own in zip(structures, found, strict=True):
+        forests[structure.name] = forest = replace(own, first_branch=number)
         number = int(forest.branch.max(initial=number - 1)) + 1
     return forests
 

@@ -27,6 +27,7 @@ def _bits_where(chosen: Mask) -> int:
 _STEPS_AWAY = np.abs(_OFFSETS).sum(axis=1)
 _FACES = _bits_where(_STEPS_AWAY == 1)
 _FACES_AND_EDGES = _bits_where((_STEPS_AWAY == 1) | (_STEPS_AWAY == 2))
+_SIDES = np.array([4, 22, 10, 16, 12, 14])
 _AROUND = _bits_where(_STEPS_AWAY > 0)
 _NOT_FIRST_Y, _NOT_LAST_Y = _bits_where(_OFFSETS[:, 1] > -1), _bits_where(_OFFSETS[:, 1] < 1)
 _NOT_FIRST_X, _NOT_LAST_X = _bits_where(_OFFSETS[:, 2] > -1), _bits_where(_OFFSETS[:, 2] < 1)
@@ -102,12 +103,11 @@ def _can_go(levels: Array, at: int, steps: Array, tip_rises: Floats) -> bool:
 
 
 @kernel
-def _peel(levels: Array, active: Array, steps: Array, tip_rises: Floats) -> int:
+def _peel(levels: Array, active: Array, chosen: Array, steps: Array, tip_rises: Floats) -> int:
     """Peel the six sides in turn until nothing goes. What is left moves to the front."""
     count, before = len(active), -1
-    chosen = np.empty(count, np.int64)
     while count != before:
-        for face in (4, 22, 10, 16, 12, 14):
+        for face in _SIDES:
             step, n = steps[face], 0
             for at in active[:count]:
                 # A voxel needs one behind it, or a flat ribbon would unravel from its end.
@@ -126,33 +126,24 @@ def _peel(levels: Array, active: Array, steps: Array, tip_rises: Floats) -> int:
     return count
 
 
-@kernel
 def _thin(levels: Array, by_level: Array, stops: Array, steps: Array, tip_rises: Floats) -> None:
-    active, count = np.empty_like(by_level), 0
-    for level in range(1, len(stops)):
-        if stops[level] == stops[level - 1]:
-            continue
-        for at in by_level[stops[level - 1] : stops[level]]:
-            active[count] = at
-            count += 1
-        left, count = _peel(levels, active[:count], steps, tip_rises), 0
-        for at in active[:left]:
-            deepest = 0
-            for step in steps:
-                deepest = max(deepest, levels[at + step])
-            # Only a voxel beside deeper ones can be freed by the levels to come.
-            if deepest > level:
-                active[count] = at
-                count += 1
-    count = 0
-    for at in by_level:
-        if levels[at] != 0:
-            active[count] = at
-            count += 1
-    count, changed = _peel(levels, active[:count], steps, tip_rises), True
+    active, chosen = by_level[:0], np.empty_like(by_level)
+    for level in np.flatnonzero(np.diff(stops)) + 1:
+        active = np.concatenate([active, by_level[stops[level - 1] : stops[level]]])
+        active = active[: _peel(levels, active, chosen, steps, tip_rises)]
+        # Only a voxel beside deeper ones can be freed by the levels to come.
+        active = active[levels[active + steps[:, None]].max(axis=0, initial=0) > level]
+    active = by_level[levels[by_level] != 0]
+    active = active[: _peel(levels, active, chosen, steps, tip_rises)]
     # Spare voxels that touch the curve by edges and corners alone have nothing behind them.
-    while changed:
-        changed = False
-        for at in active[:count]:
-            if levels[at] != 0 and _can_go(levels, at, steps, tip_rises):
-                levels[at], changed = 0, True
+    while _sweep(levels, active, steps, tip_rises):
+        pass
+
+
+@kernel
+def _sweep(levels: Array, active: Array, steps: Array, tip_rises: Floats) -> bool:
+    changed = False
+    for at in active:
+        if levels[at] != 0 and _can_go(levels, at, steps, tip_rises):
+            levels[at], changed = 0, True
+    return changed

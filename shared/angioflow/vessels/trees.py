@@ -35,7 +35,7 @@ def rooted(links: tuple[Array, Array], preferred: Array) -> tuple[Array, Array]:
     a, b = links
     ends = (np.r_[a, b], np.r_[b, a])
     graph = sparse.csr_matrix((np.ones(2 * len(a), bool), ends), (len(preferred),) * 2)
-    return _depth_first(graph.indptr, graph.indices, preferred)
+    return _depth_first(graph.indptr, graph.indices, preferred, np.full(len(preferred), -2))
 
 
 def links_of(parent: Array) -> tuple[Array, Array]:
@@ -101,10 +101,13 @@ def _neighbour_mean(parent: Array) -> sparse.csr_matrix:
 
 
 @kernel
-def _depth_first(starts: Array, neighbours: Array, preferred: Array) -> tuple[Array, Array]:
+def _depth_first(
+    starts: Array, neighbours: Array, preferred: Array, above: Array
+) -> tuple[Array, Array]:
+    """`above` comes filled with -2, for a point that has not been reached."""
     count = len(preferred)
     order, parent = np.empty(count, np.int64), np.empty(count, np.int64)
-    stack, above = np.empty(count, np.int64), np.full(count, -2)
+    stack = np.empty(count, np.int64)
     n = 0
     for root in preferred:
         if above[root] != -2:
@@ -122,24 +125,34 @@ def _depth_first(starts: Array, neighbours: Array, preferred: Array) -> tuple[Ar
     return order, parent
 
 
-@kernel
 def path_sums(parent: Array, values: Floats) -> Floats:
     """The sum of `values` from the root to each point."""
-    sums = values.copy()
-    for n in range(len(parent)):
-        if parent[n] >= 0:
-            sums[n] += sums[parent[n]]
+    _accumulate(parent, sums := values.copy())
     return sums
 
 
 @kernel
+def _accumulate(parent: Array, sums: Floats) -> None:
+    for n in range(len(parent)):
+        if parent[n] >= 0:
+            sums[n] += sums[parent[n]]
+
+
 def spurs(parent: Array, step_mm: Floats, depth_mm: Floats) -> Mask:
     """The points of side branches that only describe the width of a sinus or a sac.
 
     The bulkiest way on from each fork always stays, so that no vessel is shortened.
     """
+    spur, heir = np.zeros(len(parent), bool), np.full(len(parent), -1)
+    _mark_spurs(parent, step_mm.copy(), step_mm * depth_mm, depth_mm, heir, spur)
+    return spur
+
+
+@kernel
+def _mark_spurs(
+    parent: Array, length: Floats, area: Floats, depth_mm: Floats, heir: Array, spur: Mask
+) -> None:
     count = len(parent)
-    length, area, heir = step_mm.copy(), step_mm * depth_mm, np.full(count, -1)
     for n in range(count - 1, -1, -1):
         if heir[n] >= 0:
             length[n] += length[heir[n]]
@@ -147,7 +160,6 @@ def spurs(parent: Array, step_mm: Floats, depth_mm: Floats) -> Mask:
         above = parent[n]
         if above >= 0 and (heir[above] < 0 or area[n] > area[heir[above]] + 1e-4):
             heir[above] = n
-    spur = np.zeros(count, np.bool_)
     for n in range(count):
         above = parent[n]
         if above >= 0:
@@ -155,4 +167,3 @@ def spurs(parent: Array, step_mm: Floats, depth_mm: Floats) -> Mask:
                 _SPUR_PARENT_DEPTHS * depth_mm[above], _SPUR_OWN_DEPTHS * area[n] / length[n]
             )
             spur[n] = spur[above] or (heir[above] != n and length[n] < least + 1e-3)
-    return spur

@@ -110,7 +110,7 @@ def _readers(images: Image | Iterable[Image], name: str) -> list[Reader]:
 def _frame(name: str, read: Reader, read_subtracted: Reader | None, time_s: float) -> Frame:
     volume = as_stored(read())
     require_hounsfield(volume.voxels, name)
-    coarse = coarse_copy(volume)
+    coarse = coarse_copy(as_ct(volume))
     return Frame(
         name=name,
         grid=volume.grid,

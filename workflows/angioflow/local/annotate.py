@@ -8,6 +8,8 @@ from pathlib import Path
 from angioflow.anatomy.request import ANATOMY
 from angioflow.catalog.studies import study_state
 from angioflow.engine.plan import Run
+from angioflow.imaging.compile_ahead import compiling_ahead
+from angioflow.imaging.held import holding
 from angioflow.ingest.request import StudySource
 from angioflow.local.anatomy import anatomy_in, study_files
 from angioflow.local.executor import Failure, plan_run, results_of
@@ -57,7 +59,11 @@ def annotate(
     `to` is a new folder, in which each study gets one of its own that also holds the `extras`.
     `table` is a new CSV file for the vessels of all the studies.
     """
-    with outputs_of(workspace, to, table, extras, dynamic=True) as outputs:
+    with (
+        outputs_of(workspace, to, table, extras, dynamic=True) as outputs,
+        holding(),
+        compiling_ahead("angioflow.local.warm_up"),
+    ):
         space = outputs.workspace
         stored = store_template(space, template, template_roi)
         sources, failures = find_studies(space, studies)

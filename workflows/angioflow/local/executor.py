@@ -1,13 +1,14 @@
 """Run a pipeline as a plain loop."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from angioflow.engine.plan import Pipeline, Plan, Run
 from angioflow.engine.steps import run_cohort_step, run_study_step
+from angioflow.imaging.held import holding
 from angioflow.ingest.request import StudySource
 from angioflow.pipelines.settings import Settings
 from angioflow.records.base import Model
@@ -145,8 +146,9 @@ def run_study(run: Run, pipeline: Pipeline, study: str) -> Failure | None:
     """Take one study through the pipeline's study steps."""
     source = run.sources[study]
     try:
-        for step in pipeline.study_steps:
-            run_study_step(run, step, study)
+        with holding() if pipeline.study_steps[1:] else nullcontext():
+            for step in pipeline.study_steps:
+                run_study_step(run, step, study)
     except BadInputError as error:
         if error.source is None:
             known = error.frame is not None

@@ -1,0 +1,40 @@
+"""A dynamic study's stored frames as CTs, from memory where ingest has left them there.
+
+What these functions return is shared, and must not be changed.
+"""
+
+from angioflow.imaging.ct import read_ct
+from angioflow.imaging.held import has_room, held, hold, take
+from angioflow.imaging.packed_head import PackedHead
+from angioflow.imaging.stored import shared_volume
+from angioflow.imaging.volume import Volume
+from angioflow.records.study import Frame
+from angioflow.stage.runner import Attempt
+
+
+def hold_frame(frame: Frame, ct: Volume) -> bool:
+    """`ct` is what `read_ct` gives for its image. False if there is no room.
+
+    A frame with a coarse copy is needed only once more, by separation, and only its head.
+    """
+    if not frame.coarse:
+        return hold(f"ct {frame.image.sha256}", ct, ct.voxels.nbytes)
+    if not has_room(ct.voxels.nbytes // 4):
+        return False
+    head = PackedHead.of(ct)
+    return hold(f"head {frame.image.sha256}", head, head.values.nbytes)
+
+
+def frame_ct(attempt: Attempt, frame: Frame) -> Volume:
+    return held(f"ct {frame.image.sha256}") or read_ct(attempt.fetch(frame.image))
+
+
+def coarse_ct(attempt: Attempt, frame: Frame) -> Volume:
+    """The copy at about 1 mm, or the frame itself if its voxels are no finer."""
+    return shared_volume(attempt, frame.coarse) if frame.coarse else frame_ct(attempt, frame)
+
+
+def take_head(frame: Frame) -> Volume | None:
+    """The frame with LEFT_OUT around its head, if it is held. That frees it."""
+    head: PackedHead | None = take(f"head {frame.image.sha256}")
+    return head.unpacked() if head else None
