@@ -73,7 +73,7 @@ def test_frames_are_inflated_once_and_give_the_same_files_as_when_none_is_held(
     from_memory = digests(tmp_path / "held")
     # The report shows the arterial and the venous frame whole.
     assert [reads[f"t0{n}.nii.gz"] for n in range(3)] == [1, 2, 2], reads
-    assert not any("coarse" in name for name in reads)
+    assert reads["t00_coarse.nii.gz"] == 1
     assert held.is_empty()
     monkeypatch.setattr(held, "MAX_HELD_BYTES", 0)
     assert digests(tmp_path / "read") == from_memory

@@ -12,8 +12,9 @@ _CELL_MM = 2.0
 _AIR_BELOW_HU = -500
 # The wall of an air sinus is thin too, but lies within this many cells of thicker tissue.
 _THIN_WALL_CELLS = 4
-# Where this frame has no data, another may show tissue, up to this many cells from this one's.
-_MOTION_CELLS = 8
+# A cone-shaped end hides the skin, so separation may look this far beyond the head there.
+_CONE_CELLS = 16
+_MOTION_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class PackedHead:
         # The head holder is too thin to outlast an erosion.
         head = ~_grown(~solid, 1)
         kept = solid & _grown(head, _THIN_WALL_CELLS)
-        kept |= (cells == NO_DATA) & _grown(head, _MOTION_CELLS)
+        unseen = cells == NO_DATA
+        cone = unseen & ~unseen[len(unseen) // 2]
+        kept |= _grown(cone, _MOTION_CELLS) & _grown(head, _CONE_CELLS)
+        kept |= unseen & _grown(head, _MOTION_CELLS)
         start, stop = kept.argmax(axis=2), kept.shape[2] - kept[:, :, ::-1].argmax(axis=2)
         ends = np.stack([start, stop * kept.any(axis=2)], axis=2) * step[2]
         slices, rows, columns = ct.grid.shape

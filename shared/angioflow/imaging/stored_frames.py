@@ -6,7 +6,7 @@ What these functions return is shared, and must not be changed.
 from angioflow.imaging.ct import read_ct
 from angioflow.imaging.held import has_room, held, hold, take
 from angioflow.imaging.packed_head import PackedHead
-from angioflow.imaging.stored import shared_volume
+from angioflow.imaging.stored import stored_volume
 from angioflow.imaging.volume import Volume
 from angioflow.records.study import Frame
 from angioflow.stage.runner import Attempt
@@ -30,8 +30,13 @@ def frame_ct(attempt: Attempt, frame: Frame) -> Volume:
 
 
 def coarse_ct(attempt: Attempt, frame: Frame) -> Volume:
-    """The copy at about 1 mm, or the frame itself if its voxels are no finer."""
-    return shared_volume(attempt, frame.coarse) if frame.coarse else frame_ct(attempt, frame)
+    """The copy at about 1 mm, or the frame itself if its voxels are no finer.
+
+    A held copy goes to its first reader, so that it is gone when separation needs the memory.
+    """
+    if not frame.coarse:
+        return frame_ct(attempt, frame)
+    return take(frame.coarse.sha256) or stored_volume(attempt, frame.coarse)
 
 
 def take_head(frame: Frame) -> Volume | None:
