@@ -3,13 +3,13 @@
 import gc
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests import forked
 from tests.programs import hide_programs
 
 # Container images often turn bytecode off, and then every command compiles torch's source again.
@@ -76,11 +76,11 @@ def public_data():
 
 @pytest.fixture(scope="session")
 def cli():
-    """Runs `angioflow` as a user does. The result's `rows` are its JSON lines."""
+    """Runs `angioflow` in a process of its own. The result's `rows` are its JSON lines."""
+    forked.start_server()
 
     def run(*arguments, expect=0):
-        command = [Path(sys.executable).with_name("angioflow"), *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = forked.run_command(list(map(str, arguments)))
         assert result.returncode == expect, result.stderr
         assert "Traceback" not in result.stderr
         if "--json" in arguments:

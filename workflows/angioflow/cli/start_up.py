@@ -1,5 +1,6 @@
 """Shorten a command's start, most of which is importing. The Python functions do none of this."""
 
+import atexit
 import gc
 import os
 import sys
@@ -19,6 +20,8 @@ def tune_process() -> None:
     """Call before NumPy is imported."""
     # Imports make many objects and next to no garbage.
     gc.set_threshold(20_000)
+    # The last collections would only visit all that the libraries hold.
+    atexit.register(gc.freeze)
     # NumPy's matrices here are small, and OpenBLAS's idle threads spin on the cores that we use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.meta_path.insert(0, _NoPydicomForNibabel)
