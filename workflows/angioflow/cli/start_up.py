@@ -16,12 +16,17 @@ class _NoPydicomForNibabel:
             raise ModuleNotFoundError(name=name)
 
 
+def _skip_last_collections() -> None:
+    """They take a fifth of a second. Triton would report all that they leave as leaked."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def tune_process() -> None:
     """Call before NumPy is imported."""
     # Imports make many objects and next to no garbage.
     gc.set_threshold(20_000)
-    # The last collections would only visit all that the libraries hold.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collections)
     # NumPy's matrices here are small, and OpenBLAS's idle threads spin on the cores that we use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.meta_path.insert(0, _NoPydicomForNibabel)
