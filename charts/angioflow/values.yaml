@@ -56,6 +56,8 @@ lsaSettings: {}
 settleMinutes: 10
 # Pods at once, for each run.
 parallelism: 10
+# The fewest uploads that a pod is given. Raise it for studies that take less time than a pod's start.
+leastUploads: 4
 # When Argo deletes a run's pods, and with them their scratch volumes and logs. Failed pods stay
 # for the week that the run is kept.
 podGC: {strategy: OnPodSuccess, deleteDelayDuration: 12h}
@@ -96,8 +98,9 @@ gpu:
 scratch:
   # Twice the largest upload.
   study: {size: 50Gi, storageClassName: ""}
-  # Training holds all its cases, and scoring all test scans; see docs/scale.md.
-  cohort: {size: 500Gi, storageClassName: ""}
+  # The trainer's cache takes up to settings.training.cache_gb, 100 GB by default, and never more
+  # than half of this.
+  cohort: {size: 200Gi, storageClassName: ""}
 
 # Laid over the defaults: `all` first, then a step's own, such as {trainer: {limits: {memory: 64Gi}}}.
 resources: {}

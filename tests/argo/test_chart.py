@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from angioflow.argo.workflows import as_yaml
+from angioflow.engine.plan import MapStep
 from angioflow.pipelines.cluster import WORKFLOWS
 from tests.servers import CHART, ROOT, free_port, run_tool
 
@@ -89,8 +90,10 @@ def test_a_workflow_runs_its_pipelines_steps_in_order(site, name):
     }
     for dag, wanted in (("batch", pipeline.study_steps), ("cohort", pipeline.cohort_steps)):
         tasks = dags.get(dag, [])
-        commands = [steps(site)[t["templateRef"]["template"]]["container"]["args"] for t in tasks]
+        working = [t for t in tasks if "withSequence" in t or "divide" not in str(t["arguments"])]
+        commands = [steps(site)[t["templateRef"]["template"]]["container"]["args"] for t in working]
         assert [command[1] for command in commands] == [step.name for step in wanted]
+        assert len(tasks) - len(working) == sum(isinstance(step, MapStep) for step in wanted)
         assert [t["depends"] for t in tasks[1:]] == [t["name"] for t in tasks[:-1]]
     assert ("synchronization" in spec) == bool(pipeline.cohort_steps)
 

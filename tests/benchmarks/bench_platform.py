@@ -96,7 +96,7 @@ def pods(folder, study):
     commands = {"plan": ["pod", "plan", f"--output={folder}/result", settings]}
     commands |= {s.name: [*step, s.name, "--batch=0"] for s in pipeline.study_steps}
     # One study leaves none to score on.
-    commands |= {s.name: [*step, s.name] for s in pipeline.cohort_steps[:4]}
+    commands |= {s.name: [*step, s.name] for s in pipeline.cohort_steps[:7]}
     with counted_traffic() as traffic:
         print_table(COLUMNS, rows_of(commands, traffic))
     stored = {}

@@ -11,6 +11,7 @@ from angioflow.local.annotate import annotate
 from angioflow.local.forget import forget
 from angioflow.local.models import import_model
 from angioflow.local.prune import prune
+from angioflow.pod.fan_out import in_batches
 from angioflow.pod.faults import MAX_TRIES
 from angioflow.pod.overview import upload_states
 from angioflow.pod.steps import planned_run
@@ -40,7 +41,8 @@ def manifest(site, *rows):
     site.inboxes["studies"].write("manifest.csv", text.encode())
 
 
-def test_from_bucket_to_judged_model_and_no_work_twice(site, cohort, tmp_path, capfd):
+def test_from_bucket_to_judged_model_and_no_work_twice(site, cohort, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr("angioflow.pod.fan_out.in_batches", lambda jobs, _: [[j] for j in jobs])
     inbox = site.inboxes["studies"]
     upload_folder(inbox, cohort)
     upload_folder(inbox, cohort / f"{SECRET}0", f"{SECRET}-broken/")
@@ -50,13 +52,17 @@ def test_from_bucket_to_judged_model_and_no_work_twice(site, cohort, tmp_path, c
     write_tiny_model(tmp_path / "tiny", SMALL["spacing_mm"])
     import_model(tmp_path / "tiny", site.workspace.store.locate(""), name="tiny")
     settings = "{training: {steps: 2, preset: compact, fine_tune: tiny}, promotion: {min_dice: 0}}"
-    first = Driver("retrain").whole(settings)
+    first = (driver := Driver("retrain")).whole(settings)
+    assert (driver.batches["cases"], driver.batches["trainer"]) == (2, 1)
+    assert driver.batches["held_out"] > 1
     assert (first["studies"], first["set_aside"]) == (3, 1)
     assert (first["result"], first["model"]) == ("promoted", promoted_name(site.workspace))
     card = site.workspace.store.read(card_key(first["model"])).decode()
     assert "of 1 patient: 1 simulated." in card
     second = Driver("retrain").whole(settings)
     assert (second["result"], second["studies"]) == ("nothing_new", 0)
+    assert (driver := Driver("train")).whole(settings)["model"] == first["model"]
+    assert set(driver.batches.values()) == {0}
 
     scan = sorted((cohort / f"{SECRET}1").glob("*.gz"))[3]
     site.inboxes["scans"].write(f"{SECRET}.nii.gz", scan.read_bytes())
@@ -83,6 +89,15 @@ def test_from_bucket_to_judged_model_and_no_work_twice(site, cohort, tmp_path, c
     (gone,) = forget(f"{SECRET} A", store.locate("")).studies
     assert not [key for key in store.walk("") if gone in key and key.endswith(".gz")]
     assert len(dynamic_states(site.workspace)) == 1
+
+
+@pytest.mark.parametrize(
+    ("items", "sizes"), [(0, []), (9, [4, 4, 1]), (2000, [40] * 50), (100_000, [250] * 400)]
+)
+def test_a_batch_stops_growing_until_the_workflow_object_is_full(items, sizes):
+    batches = in_batches(range(items), least=4)
+    assert [len(batch) for batch in batches] == sizes
+    assert [item for batch in batches for item in batch] == list(range(items))
 
 
 def test_a_row_that_changes_and_changes_back_is_taken_each_time(site, cohort):

@@ -78,6 +78,11 @@ def test_a_patient_with_two_studies_is_drawn_no_more_often(cohort):
     assert 320 < min(drawn.values()) <= max(drawn.values()) < 480
 
 
+def test_a_pods_limit_bounds_the_room_where_the_disk_does_not(cohort, monkeypatch):
+    monkeypatch.setenv("ANGIOFLOW_SCRATCH_SIZE", "3Mi")
+    assert cohort[0].store.free_scratch_bytes() == 3 << 20
+
+
 def test_too_little_room_or_time_still_reaches_everyone(cohort):
     assert fitting(cohort[1], room_bytes=1) == 1
     assert rounds_for(100_000, steps=1000, seconds=np.inf) == 1

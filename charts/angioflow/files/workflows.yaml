@@ -878,6 +878,76 @@ spec:
       name: scratch
   - container:
       args:
+      - jobs
+      - --name={{inputs.parameters.name}}
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-tools:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: 250m
+          memory: 256Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: name
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: tools
+        angioflow/scratch: study
+    name: divide
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
       - step
       - visits
       command:
@@ -926,6 +996,144 @@ spec:
         angioflow/image: tools
         angioflow/scratch: cohort
     name: visits
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - jobs
+      - naming
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-tracing:0.1.0
+      resources:
+        limits:
+          memory: 4Gi
+        requests:
+          cpu: '1'
+          memory: 1536Mi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: tracing
+        angioflow/scratch: study
+    name: naming
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
+  - container:
+      args:
+      - jobs
+      - cases
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-dataset-builder:0.1.0
+      resources:
+        limits:
+          memory: 6Gi
+        requests:
+          cpu: '1'
+          memory: 2Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: dataset-builder
+        angioflow/scratch: study
+    name: cases
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -1061,8 +1269,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - preprocessing
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1104,11 +1314,17 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: trainer
-        angioflow/scratch: cohort
+        angioflow/scratch: study
     name: preprocessing
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -1122,8 +1338,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - trainer
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1170,6 +1388,7 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: trainer
@@ -1178,6 +1397,11 @@ spec:
     name: trainer
     nodeSelector:
       nvidia.com/gpu.present: 'true'
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     podSpecPatch: '{"terminationGracePeriodSeconds": 120}'
     retryStrategy:
       backoff:
@@ -1260,8 +1484,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - held_out
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1308,14 +1534,20 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: trainer
-        angioflow/scratch: cohort
+        angioflow/scratch: study
         angioflow/gpu: 'true'
     name: held-out
     nodeSelector:
       nvidia.com/gpu.present: 'true'
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     podSpecPatch: '{"terminationGracePeriodSeconds": 120}'
     retryStrategy:
       backoff:
@@ -1335,6 +1567,75 @@ spec:
         medium: Memory
         sizeLimit: 8Gi
       name: shm
+  - container:
+      args:
+      - jobs
+      - scoring
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
+      command:
+      - with-kernels
+      - angioflow
+      - pod
+      env:
+      - name: ANGIOFLOW_PIPELINE
+        value: '{{inputs.parameters.pipeline}}'
+      - name: ANGIOFLOW_RUN
+        value: '{{workflow.creationTimestamp.Y}}{{workflow.creationTimestamp.m}}{{workflow.creationTimestamp.d}}T{{workflow.creationTimestamp.H}}{{workflow.creationTimestamp.M}}{{workflow.creationTimestamp.S}}-{{workflow.uid}}'
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: angioflow
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: angioflow
+      envFrom:
+      - configMapRef:
+          name: angioflow
+      image: localhost/angioflow-evaluator:0.1.0
+      resources:
+        limits:
+          memory: 6Gi
+        requests:
+          cpu: '1'
+          memory: 1Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+    inputs:
+      parameters:
+      - name: pipeline
+      - name: batch
+    metadata:
+      labels:
+        angioflow/image: evaluator
+        angioflow/scratch: study
+    name: scoring
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
+    retryStrategy:
+      backoff:
+        cap: 10m
+        duration: 10s
+        factor: 2
+      expression: lastRetry.status == "Error" || lastRetry.exitCode not in ["1", "2"]
+      limit: 6
+      retryPolicy: Always
+    volumes:
+    - emptyDir: {}
+      name: scratch
   - container:
       args:
       - step
@@ -1459,8 +1760,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - lsa_truths
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1502,11 +1805,17 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: black-blood
-        angioflow/scratch: cohort
+        angioflow/scratch: study
     name: lsa-truths
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -1581,8 +1890,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - lsa_cases
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1624,11 +1935,17 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: black-blood
-        angioflow/scratch: cohort
+        angioflow/scratch: study
     name: lsa-cases
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -1642,8 +1959,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - lsa_trainings
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1690,6 +2009,7 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: trainer
@@ -1698,6 +2018,11 @@ spec:
     name: lsa-trainings
     nodeSelector:
       nvidia.com/gpu.present: 'true'
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     podSpecPatch: '{"terminationGracePeriodSeconds": 120}'
     retryStrategy:
       backoff:
@@ -1719,8 +2044,10 @@ spec:
       name: shm
   - container:
       args:
-      - step
+      - jobs
       - lsa_test_channels
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1762,11 +2089,17 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: black-blood
-        angioflow/scratch: cohort
+        angioflow/scratch: study
     name: lsa-test-channels
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -1780,8 +2113,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - lsa_test_odds
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1823,11 +2158,17 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: trainer
-        angioflow/scratch: cohort
+        angioflow/scratch: study
     name: lsa-test-odds
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -1841,8 +2182,10 @@ spec:
       name: scratch
   - container:
       args:
-      - step
+      - jobs
       - lsa_test_results
+      - --batch={{inputs.parameters.batch}}
+      - --output=/tmp/result
       command:
       - with-kernels
       - angioflow
@@ -1884,11 +2227,17 @@ spec:
     inputs:
       parameters:
       - name: pipeline
+      - name: batch
     metadata:
       labels:
         angioflow/image: black-blood
-        angioflow/scratch: cohort
+        angioflow/scratch: study
     name: lsa-test-results
+    outputs:
+      parameters:
+      - name: result
+        valueFrom:
+          path: /tmp/result
     retryStrategy:
       backoff:
         cap: 10m
@@ -2390,7 +2739,55 @@ spec:
           parameters:
           - name: pipeline
             value: train
+          - name: batch
+            value: divide
         depends: visits
+        name: naming
+        templateRef:
+          name: angioflow-steps
+          template: naming
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+          - name: batch
+            value: '{{item}}'
+        depends: naming
+        name: naming-batches
+        templateRef:
+          name: angioflow-steps
+          template: naming
+        withSequence:
+          count: '{{tasks.naming.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+          - name: batch
+            value: divide
+        depends: naming-batches
+        name: cases
+        templateRef:
+          name: angioflow-steps
+          template: cases
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+          - name: batch
+            value: '{{item}}'
+        depends: cases
+        name: cases-batches
+        templateRef:
+          name: angioflow-steps
+          template: cases
+        withSequence:
+          count: '{{tasks.cases.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+        depends: cases-batches
         name: dataset-builder
         templateRef:
           name: angioflow-steps
@@ -2408,6 +2805,8 @@ spec:
           parameters:
           - name: pipeline
             value: train
+          - name: batch
+            value: divide
         depends: planning
         name: preprocessing
         templateRef:
@@ -2417,16 +2816,46 @@ spec:
           parameters:
           - name: pipeline
             value: train
+          - name: batch
+            value: '{{item}}'
         depends: preprocessing
-        name: trainer
+        name: preprocessing-batches
         templateRef:
           name: angioflow-steps
-          template: trainer
+          template: preprocessing
+        withSequence:
+          count: '{{tasks.preprocessing.outputs.parameters.result}}'
       - arguments:
           parameters:
           - name: pipeline
             value: train
+          - name: name
+            value: trainer
+          - name: batch
+            value: divide
+        depends: preprocessing-batches
+        name: trainer
+        templateRef:
+          name: angioflow-steps
+          template: divide
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+          - name: batch
+            value: '{{item}}'
         depends: trainer
+        name: trainer-batches
+        templateRef:
+          name: angioflow-steps
+          template: trainer
+        withSequence:
+          count: '{{tasks.trainer.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+        depends: trainer-batches
         name: ensemble
         templateRef:
           name: angioflow-steps
@@ -2435,16 +2864,57 @@ spec:
           parameters:
           - name: pipeline
             value: train
+          - name: name
+            value: held_out
+          - name: batch
+            value: divide
         depends: ensemble
         name: held-out
         templateRef:
           name: angioflow-steps
-          template: held-out
+          template: divide
       - arguments:
           parameters:
           - name: pipeline
             value: train
+          - name: batch
+            value: '{{item}}'
         depends: held-out
+        name: held-out-batches
+        templateRef:
+          name: angioflow-steps
+          template: held-out
+        withSequence:
+          count: '{{tasks.held-out.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+          - name: batch
+            value: divide
+        depends: held-out-batches
+        name: scoring
+        templateRef:
+          name: angioflow-steps
+          template: scoring
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+          - name: batch
+            value: '{{item}}'
+        depends: scoring
+        name: scoring-batches
+        templateRef:
+          name: angioflow-steps
+          template: scoring
+        withSequence:
+          count: '{{tasks.scoring.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: train
+        depends: scoring-batches
         name: evaluator
         templateRef:
           name: angioflow-steps
@@ -2755,7 +3225,55 @@ spec:
           parameters:
           - name: pipeline
             value: retrain
+          - name: batch
+            value: divide
         depends: visits
+        name: naming
+        templateRef:
+          name: angioflow-steps
+          template: naming
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+          - name: batch
+            value: '{{item}}'
+        depends: naming
+        name: naming-batches
+        templateRef:
+          name: angioflow-steps
+          template: naming
+        withSequence:
+          count: '{{tasks.naming.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+          - name: batch
+            value: divide
+        depends: naming-batches
+        name: cases
+        templateRef:
+          name: angioflow-steps
+          template: cases
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+          - name: batch
+            value: '{{item}}'
+        depends: cases
+        name: cases-batches
+        templateRef:
+          name: angioflow-steps
+          template: cases
+        withSequence:
+          count: '{{tasks.cases.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+        depends: cases-batches
         name: dataset-builder
         templateRef:
           name: angioflow-steps
@@ -2773,6 +3291,8 @@ spec:
           parameters:
           - name: pipeline
             value: retrain
+          - name: batch
+            value: divide
         depends: planning
         name: preprocessing
         templateRef:
@@ -2782,16 +3302,46 @@ spec:
           parameters:
           - name: pipeline
             value: retrain
+          - name: batch
+            value: '{{item}}'
         depends: preprocessing
-        name: trainer
+        name: preprocessing-batches
         templateRef:
           name: angioflow-steps
-          template: trainer
+          template: preprocessing
+        withSequence:
+          count: '{{tasks.preprocessing.outputs.parameters.result}}'
       - arguments:
           parameters:
           - name: pipeline
             value: retrain
+          - name: name
+            value: trainer
+          - name: batch
+            value: divide
+        depends: preprocessing-batches
+        name: trainer
+        templateRef:
+          name: angioflow-steps
+          template: divide
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+          - name: batch
+            value: '{{item}}'
         depends: trainer
+        name: trainer-batches
+        templateRef:
+          name: angioflow-steps
+          template: trainer
+        withSequence:
+          count: '{{tasks.trainer.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+        depends: trainer-batches
         name: ensemble
         templateRef:
           name: angioflow-steps
@@ -2800,16 +3350,57 @@ spec:
           parameters:
           - name: pipeline
             value: retrain
+          - name: name
+            value: held_out
+          - name: batch
+            value: divide
         depends: ensemble
         name: held-out
         templateRef:
           name: angioflow-steps
-          template: held-out
+          template: divide
       - arguments:
           parameters:
           - name: pipeline
             value: retrain
+          - name: batch
+            value: '{{item}}'
         depends: held-out
+        name: held-out-batches
+        templateRef:
+          name: angioflow-steps
+          template: held-out
+        withSequence:
+          count: '{{tasks.held-out.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+          - name: batch
+            value: divide
+        depends: held-out-batches
+        name: scoring
+        templateRef:
+          name: angioflow-steps
+          template: scoring
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+          - name: batch
+            value: '{{item}}'
+        depends: scoring
+        name: scoring-batches
+        templateRef:
+          name: angioflow-steps
+          template: scoring
+        withSequence:
+          count: '{{tasks.scoring.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: retrain
+        depends: scoring-batches
         name: evaluator
         templateRef:
           name: angioflow-steps
@@ -2953,6 +3544,8 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: divide
         name: lsa-truths
         templateRef:
           name: angioflow-steps
@@ -2961,7 +3554,20 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: lsa-truths
+        name: lsa-truths-batches
+        templateRef:
+          name: angioflow-steps
+          template: lsa-truths
+        withSequence:
+          count: '{{tasks.lsa-truths.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-truths-batches
         name: lsa-cohort
         templateRef:
           name: angioflow-steps
@@ -2970,6 +3576,8 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: divide
         depends: lsa-cohort
         name: lsa-cases
         templateRef:
@@ -2979,7 +3587,20 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: lsa-cases
+        name: lsa-cases-batches
+        templateRef:
+          name: angioflow-steps
+          template: lsa-cases
+        withSequence:
+          count: '{{tasks.lsa-cases.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-cases-batches
         name: planning
         templateRef:
           name: angioflow-steps
@@ -2988,6 +3609,8 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: divide
         depends: planning
         name: preprocessing
         templateRef:
@@ -2997,16 +3620,48 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: preprocessing
-        name: lsa-trainings
+        name: preprocessing-batches
         templateRef:
           name: angioflow-steps
-          template: lsa-trainings
+          template: preprocessing
+        withSequence:
+          count: '{{tasks.preprocessing.outputs.parameters.result}}'
       - arguments:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: name
+            value: lsa_trainings
+          - name: batch
+            value: divide
+        depends: preprocessing-batches
+        name: lsa-trainings
+        templateRef:
+          name: angioflow-steps
+          template: divide
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: lsa-trainings
+        name: lsa-trainings-batches
+        templateRef:
+          name: angioflow-steps
+          template: lsa-trainings
+        withSequence:
+          count: '{{tasks.lsa-trainings.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: divide
+        depends: lsa-trainings-batches
         name: lsa-test-channels
         templateRef:
           name: angioflow-steps
@@ -3015,7 +3670,22 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: lsa-test-channels
+        name: lsa-test-channels-batches
+        templateRef:
+          name: angioflow-steps
+          template: lsa-test-channels
+        withSequence:
+          count: '{{tasks.lsa-test-channels.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: divide
+        depends: lsa-test-channels-batches
         name: lsa-test-odds
         templateRef:
           name: angioflow-steps
@@ -3024,7 +3694,22 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: lsa-test-odds
+        name: lsa-test-odds-batches
+        templateRef:
+          name: angioflow-steps
+          template: lsa-test-odds
+        withSequence:
+          count: '{{tasks.lsa-test-odds.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+          - name: batch
+            value: divide
+        depends: lsa-test-odds-batches
         name: lsa-test-results
         templateRef:
           name: angioflow-steps
@@ -3033,7 +3718,20 @@ spec:
           parameters:
           - name: pipeline
             value: lsa-run
+          - name: batch
+            value: '{{item}}'
         depends: lsa-test-results
+        name: lsa-test-results-batches
+        templateRef:
+          name: angioflow-steps
+          template: lsa-test-results
+        withSequence:
+          count: '{{tasks.lsa-test-results.outputs.parameters.result}}'
+      - arguments:
+          parameters:
+          - name: pipeline
+            value: lsa-run
+        depends: lsa-test-results-batches
         name: evaluator
         templateRef:
           name: angioflow-steps

@@ -32,9 +32,11 @@
     {{- $environment = append $environment . }}
   {{- end }}
 {{- end }}
+{{- $scratch := get $values.scratch (get $labels "angioflow/scratch") }}
+{{- /* A folder on the node shows the node's free space, and the pod is evicted past its limit. */}}
+{{- $environment = append $environment (dict "name" "ANGIOFLOW_SCRATCH_SIZE" "value" $scratch.size) }}
 {{- $_ = set $container "env" (concat $environment $values.extraEnv) }}
 
-{{- $scratch := get $values.scratch (get $labels "angioflow/scratch") }}
 {{- range $step.volumes }}
   {{- if eq .name "key" }}
     {{- $_ = set .secret "secretName" $values.secrets.idKey }}

@@ -10,6 +10,7 @@ data:
   {{- if .Values.s3.caConfigMap }}
   AWS_CA_BUNDLE: /etc/s3/ca.crt
   {{- end }}
+  ANGIOFLOW_LEAST_UPLOADS: {{ .Values.leastUploads | int | quote }}
   {{- range $part := list "workspace" "inbox" "scans" "lsaTraining" "lsaScans" "private" }}
   {{- $place := get $.Values.s3 $part }}
   ANGIOFLOW_{{ snakecase $part | upper }}: {{ hasPrefix "s3://" $place | ternary $place (printf "s3://%s/%s" $.Values.s3.bucket $place) | quote }}

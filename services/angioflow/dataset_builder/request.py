@@ -1,12 +1,15 @@
 """What the dataset builder is asked to do."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, PositiveInt
 
 from angioflow.catalog.splits import MAX_FOLDS, Proposal
+from angioflow.records.anatomy import Names
 from angioflow.records.base import Artifact, Model
 from angioflow.records.dataset import Dataset, Exclusion, LabelOrigin
+from angioflow.records.label_sets import LABEL_SETS, with_unnamed
 from angioflow.records.labels import LabelSet, LabelVersion
 from angioflow.records.models import Name
 from angioflow.stage.runner import Needs, Stage
@@ -24,6 +27,12 @@ class DatasetSettings(Model):
     folds: int = Field(5, ge=2, le=MAX_FOLDS)
     accepted_only: bool = False
     """Leave out studies that passed, too, until a person accepts them."""
+    labels: Literal["artery_vein", Names] = "artery_vein"
+    """With a set of names, each vessel has the name that the anatomy stage gives it."""
+
+    @property
+    def label_set(self) -> LabelSet:
+        return with_unnamed(LABEL_SETS[self.labels])
 
 
 class Phase(Model):
@@ -33,13 +42,22 @@ class Phase(Model):
     """Maps points of the labels' pose into this frame."""
 
 
+class NamedLabels(Model):
+    labels: Artifact
+    label_set: LabelSet
+
+
 class CasesRequest(Model):
     study: str
     patient: str
     labels: LabelVersion
+    named: NamedLabels | None = None
+    """The same voxels by name, for a dataset of named vessels."""
     ignore_masks: list[Artifact]
     """On the labels' grid. Their union is left out of training and scoring."""
     phases: list[Phase]
+    known_to_be_ct: bool = True
+    """False for a scan that came with its labels, which no stage has looked at."""
 
 
 class CaseImportRequest(Model):
@@ -65,6 +83,8 @@ class StudyCases(Model):
     """The labels, with the ignore label painted in."""
     truth: LabelVersion
     origin: LabelOrigin
+    left_out_because: str | None = None
+    """It then has no images."""
 
 
 class ImportedDataset(Model):
@@ -87,21 +107,47 @@ class DatasetRequest(Model):
     proposal: Proposal = Field(exclude=True)
 
 
+class FolderRequest(Model):
+    dataset: Dataset
+
+
+class DatasetFolder(Model):
+    name: Name
+    description: Artifact
+    """Its dataset.json, which the other files lie beside."""
+    files: list[Artifact]
+
+
 _STAGE = "angioflow.dataset_builder.stage"
 _EXTRA = "dataset-builder"
-CASES = Stage("cases", 2, CasesRequest, StudyCases, f"{_STAGE}:register_cases", _EXTRA, bulky=True)
+_NEEDS = Needs("dataset-builder", "2Gi", "6Gi")
+CASES = Stage(
+    "cases",
+    2,
+    CasesRequest,
+    StudyCases,
+    f"{_STAGE}:register_cases",
+    _EXTRA,
+    needs=_NEEDS,
+    bulky=True,
+)
 """One study's part, kept apart so that a new patient costs only that patient's work."""
 CASE_IMPORT = Stage(
     "case_import", 1, CaseImportRequest, StudyCases, f"{_STAGE}:import_case", _EXTRA
 )
 DATASET_BUILDER = Stage(
     "dataset_builder",
-    1,
+    2,
     DatasetRequest,
     Dataset,
     f"{_STAGE}:run",
     _EXTRA,
-    needs=Needs("dataset-builder", "2Gi", "6Gi"),
+    needs=_NEEDS,
     inner=(CASES,),
     bulky=True,
 )
+"""The list of a dataset's cases. It refers to their files, and copies none."""
+DATASET_FOLDER = Stage(
+    "dataset_folder", 1, FolderRequest, DatasetFolder, f"{_STAGE}:write_folder", _EXTRA, bulky=True
+)
+"""The dataset as stock nnU-Net reads it."""

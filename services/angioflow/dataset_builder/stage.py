@@ -1,6 +1,7 @@
-"""Write an nnU-Net raw dataset."""
+"""Make each study's cases, list a dataset's, and write them as an nnU-Net raw dataset."""
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from angioflow.dataset_builder.request import (
     PATIENTS_TABLE,
     CaseImportRequest,
     CasesRequest,
+    DatasetFolder,
     DatasetRequest,
+    FolderRequest,
     Phase,
     StudyCases,
 )
 from angioflow.imaging.ct import AIR_HU, NO_DATA, read_ct
 from angioflow.imaging.files import read_volume
+from angioflow.imaging.hounsfield import is_hounsfield
 from angioflow.imaging.resample import resample
 from angioflow.imaging.segmentations import read_labels
 from angioflow.imaging.stored import keep_volume, stored_volume
@@ -23,6 +27,7 @@ from angioflow.imaging.volume import Mask, Volume
 from angioflow.records.base import Artifact
 from angioflow.records.dataset import (
     Dataset,
+    Exclusion,
     HeldOutCase,
     LabelOrigin,
     TrainingCase,
@@ -33,33 +38,30 @@ from angioflow.records.errors import BadInputError
 from angioflow.records.labels import ARTERY_VEIN, LabelSet, LabelVersion
 from angioflow.records.tables import write_table
 from angioflow.stage.progress import report_progress
-from angioflow.stage.runner import Attempt, run_stage
+from angioflow.stage.runner import Attempt, fingerprint, run_stage
 from angioflow.stage.threads import in_threads
 from angioflow.store import layout
+from angioflow.store.workspace import Workspace
 
 FOLDER = "Dataset001_Vessels"
 
 
 def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
-    training, held_out, files = [], [], []
-    for done, study in enumerate(request.studies):
-        if isinstance(study, CasesRequest):
-            subject = layout.study_subject(study.study)
-            study = run_stage(attempt.workspace, CASES, subject, study).record
-            attempt.workspace.store.release()
-        report_progress("dataset", done + 1, len(request.studies))
-        part = "Ts" if request.splits[study.patient] == TEST else "Tr"
+    training, held_out, exclusions = [], [], list(request.exclusions)
+    for study in _with_cases(request, attempt.workspace):
+        if study.left_out_because:
+            exclusions.append(Exclusion(study=study.study, reason=study.left_out_because))
         for frame, image in study.images.items():
             name = f"{study.study}_f{frame:02}"
             case = {"name": name, "patient": study.patient, "study": study.study, "frame": frame}
-            if part == "Ts":
-                held_out.append(HeldOutCase(**case, image=image, truth=study.truth))
+            if request.splits[study.patient] == TEST:
+                held_out.append(
+                    HeldOutCase(**case, image=image, truth=study.truth, labels=study.target)
+                )
             else:
                 training.append(
                     TrainingCase(**case, image=image, labels=study.target, origin=study.origin)
                 )
-            files.append(_link(attempt, image, f"images{part}/{name}_0000.nii.gz"))
-            files.append(_link(attempt, study.target, f"labels{part}/{name}.nii.gz"))
 
     folds = [
         [patient for patient, split in request.splits.items() if split == str(fold)]
@@ -76,9 +78,9 @@ def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
         {"case": case.name, "patient": case.patient, "split": request.splits[case.patient]}
         for case in (*training, *held_out)
     ]
-    write_table(attempt.path(f"{FOLDER}/{PATIENTS_TABLE}"), ["case", "patient", "split"], rows)
-    files += [
-        attempt.keep(f"{FOLDER}/{PATIENTS_TABLE}"),
+    write_table(attempt.path(PATIENTS_TABLE), ["case", "patient", "split"], rows)
+    files = [
+        attempt.keep(PATIENTS_TABLE),
         _keep_json(attempt, "splits_final.json", splits),
     ]
     description = description_of([request.channel], request.label_set, len(training))
@@ -89,15 +91,58 @@ def run(request: DatasetRequest, attempt: Attempt) -> Dataset:
         training=training,
         held_out=held_out,
         folds=folds,
-        exclusions=request.exclusions,
+        exclusions=exclusions,
         description=_keep_json(attempt, "dataset.json", description),
         files=files,
     )
 
 
+def _with_cases(request: DatasetRequest, workspace: Workspace) -> Iterator[StudyCases]:
+    """An earlier step has made them, except for a study that was reviewed since."""
+
+    def stored(study: CasesRequest | StudyCases) -> StudyCases | None:
+        if isinstance(study, StudyCases):
+            return study
+        subject = layout.study_subject(study.study)
+        key = layout.record_key(subject, CASES.name, fingerprint(CASES, study))
+        return workspace.read_if_sound(key, StudyCases)
+
+    found = workspace.store.each(stored, request.studies)
+    for done, (study, cases) in enumerate(zip(request.studies, found, strict=True)):
+        report_progress("dataset", done, len(request.studies))
+        if cases is None:
+            assert isinstance(study, CasesRequest)
+            cases = run_stage(workspace, CASES, layout.study_subject(study.study), study).record
+            workspace.store.release()
+        yield cases
+
+
+def write_folder(request: FolderRequest, attempt: Attempt) -> DatasetFolder:
+    dataset = request.dataset
+    names = {file.key.rpartition("/")[2]: file for file in (dataset.description, *dataset.files)}
+    for part, cases in (("Tr", dataset.training), ("Ts", dataset.held_out)):
+        for case in cases:
+            names[f"images{part}/{case.name}_0000.nii.gz"] = case.image
+            if case.labels:
+                names[f"labels{part}/{case.name}.nii.gz"] = case.labels
+    description, *files = attempt.workspace.store.each(lambda n: _link(attempt, names[n], n), names)
+    return DatasetFolder(name=dataset.name, description=description, files=files)
+
+
 def register_cases(request: CasesRequest, attempt: Attempt) -> StudyCases:
     """Bring each phase into the labels' pose."""
-    version = request.labels
+    version, label_set = request.labels, ARTERY_VEIN
+    about = {"study": request.study, "patient": request.patient, "origin": LabelOrigin.of(version)}
+    first = request.phases[0].image
+    if not request.known_to_be_ct and not is_hounsfield(stored_volume(attempt, first).voxels):
+        reason = "its image is not CT in Hounsfield units"
+        return StudyCases(
+            **about, images={}, target=version.labels, truth=version, left_out_because=reason
+        )
+    if named := request.named:
+        # Whoever drew the vessels, a program named them, so scores against them are agreement.
+        label_set = named.label_set
+        version = version.model_copy(update={**dict(named), "kind": "automatic"})
     labels = stored_volume(attempt, version.labels).canonical()
     left_out = np.zeros(labels.grid.shape, bool)
     for mask in request.ignore_masks:
@@ -117,13 +162,12 @@ def register_cases(request: CasesRequest, attempt: Attempt) -> StudyCases:
         left_out |= lacking
     unsure = keep_volume(attempt, "unsure", Volume(left_out, labels.grid))
     kept = {"labels": keep_volume(attempt, "labels", labels), "unsure": unsure}
+    target = labels if named else _by_vessel(labels, version.label_set)
     return StudyCases(
-        study=request.study,
-        patient=request.patient,
+        **about,
         images=images,
-        target=_keep_target(attempt, _by_vessel(labels, version.label_set), left_out, ARTERY_VEIN),
+        target=_keep_target(attempt, target, left_out, label_set),
         truth=version.model_copy(update=kept),
-        origin=LabelOrigin.of(version),
     )
 
 
@@ -176,8 +220,8 @@ def _keep_target(attempt: Attempt, labels: Volume, left_out: Mask, label_set: La
 
 
 def _keep_json(attempt: Attempt, name: str, content: object) -> Artifact:
-    attempt.path(f"{FOLDER}/{name}").write_text(json.dumps(content, indent=1))
-    return attempt.keep(f"{FOLDER}/{name}")
+    attempt.path(name).write_text(json.dumps(content, indent=1))
+    return attempt.keep(name)
 
 
 def _link(attempt: Attempt, artifact: Artifact, name: str) -> Artifact:

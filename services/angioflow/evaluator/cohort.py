@@ -60,9 +60,14 @@ def score_cohort(
             left_out.append(outcome)
         else:
             results.append(outcome)
+    group_results(results)
+    return results, left_out
+
+
+def group_results(results: Sequence[CaseResult]) -> None:
+    """Give each result its patient and its phases, which depend on the others."""
     _group_by_patient(results)
     _group_by_phase(results)
-    return results, left_out
 
 
 def _score_case(case: Case, truth: Truth, scorer: Scorer, legend: Legend) -> CaseResult:

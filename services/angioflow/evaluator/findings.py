@@ -1,11 +1,11 @@
 """All that one evaluation found, and what a reader must know before quoting it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from angioflow.evaluator.cases import CaseResult, LeftOut, Legend
+from angioflow.evaluator.cases import Case, CaseResult, LeftOut, Legend
 from angioflow.evaluator.measures import Agreement, Measured, agreements_of, measured_in
 from angioflow.evaluator.metrics import METRICS, metric_columns
 from angioflow.evaluator.request import EvaluationSettings
@@ -24,6 +24,8 @@ class Findings:
     left_out: Sequence[LeftOut] = ()
     remarks: Sequence[str] = ()
     """The first of the notes."""
+    with_files: Callable[[Case], Case] = lambda case: case
+    """Fetches the files of a case that was scored elsewhere."""
 
     @property
     def models(self) -> list[str]:

@@ -1,11 +1,13 @@
 """What the evaluator is asked to do."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
 from angioflow.records.base import Artifact, Model
-from angioflow.records.labels import LabelSet, LabelVersion
+from angioflow.records.errors import BadInputError
+from angioflow.records.labels import ARTERY_VEIN, LabelSet, LabelVersion
 from angioflow.records.scores import Evaluation
 from angioflow.stage.runner import Needs, Stage
 
@@ -56,14 +58,53 @@ class EvaluationRequest(Model):
     """For the top of the report."""
     undertrained: list[str] = Field(default_factory=list)
     """Models that did not get their full schedule. No other is said to beat them."""
+    scores: list[Artifact] | None = None
+    """What the scoring stage gave for these scans. Without it, they are scored here."""
 
 
+class ScoringRequest(Model):
+    """One model on the scans of one study."""
+
+    scans: list[ScoredScan]
+    model: str
+    label_set: LabelSet
+    truth_set: LabelSet
+    """The test set's `common_label_set`."""
+    settings: EvaluationSettings
+
+
+class StudyScores(Model):
+    scores: Artifact
+
+
+def common_label_set(label_sets: Sequence[LabelSet]) -> LabelSet:
+    """Truths that were labelled in different sets meet as arteries and veins."""
+    alike = all(each.structures == label_sets[0].structures for each in label_sets)
+    if not alike and not all(s.vessel for each in label_sets for s in each.structures):
+        raise BadInputError(
+            "The test labels come in different label sets, and not all of their structures are "
+            "arteries or veins. Correct them to one set."
+        )
+    return label_sets[0] if alike else ARTERY_VEIN
+
+
+_VERSION = 3
+_NEEDS = Needs("evaluator", "1Gi", "6Gi")
+SCORING = Stage(
+    "scoring",
+    _VERSION,
+    ScoringRequest,
+    StudyScores,
+    "angioflow.evaluator.stage:score_study",
+    "evaluator",
+    needs=_NEEDS,
+)
 EVALUATOR = Stage(
     "evaluator",
-    3,
+    _VERSION,
     EvaluationRequest,
     Evaluation,
     "angioflow.evaluator.stage:run",
     "evaluator",
-    needs=Needs("evaluator", "1Gi", "6Gi"),
+    needs=_NEEDS,
 )

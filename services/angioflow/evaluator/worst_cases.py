@@ -100,8 +100,9 @@ def _colour(target: Target) -> Colour:
 
 
 def _projections(findings: Findings, result: CaseResult) -> Iterator[Markup]:
-    truth = Truth(result.case.truth, findings.legend)
-    predictions = {m: truth.prediction(path, m)[0] for m, path in result.case.predictions.items()}
+    case = findings.with_files(result.case)
+    truth = Truth(case.truth, findings.legend)
+    predictions = {m: truth.prediction(path, m)[0] for m, path in case.predictions.items()}
     grid = truth.labels.grid
     shown = [each.voxels.indices_zyx for each in (truth.labels, *predictions.values())]
     shown_mm = grid.points_mm(np.concatenate([zyx[:: 1 + len(zyx) // 200_000] for zyx in shown]))

@@ -101,7 +101,12 @@ def _search_rows(search: Search, manifest: Path) -> Iterator[Searched]:
     for row in read_manifest(manifest):
         place, readable = outline_of(row, manifest.parent)
         try:
-            entry = entry_of(row, manifest.parent, one_frame=search.wanted == "mr")
+            entry = entry_of(
+                row,
+                manifest.parent,
+                one_frame=search.wanted == "mr",
+                single=search.wanted == "single",
+            )
             if entry.study:
                 found = search.source(entry.study)
             else:

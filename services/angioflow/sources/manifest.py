@@ -101,7 +101,7 @@ def outline_of(row: Row, folder: Path) -> tuple[Path | str, Statement]:
     return address_of(named, folder).place, said
 
 
-def entry_of(row: Row, folder: Path, *, one_frame: bool = False) -> Entry:
+def entry_of(row: Row, folder: Path, *, one_frame: bool = False, single: bool = False) -> Entry:
     """Paths count from `folder`, the manifest's own."""
     phases, subtractions = [], []
     if not one_frame and any(_cell(row, column) for column in _PHASE_COLUMNS):
@@ -121,7 +121,7 @@ def entry_of(row: Row, folder: Path, *, one_frame: bool = False) -> Entry:
     truth = _path(row, "truth", folder) if _cell(row, "truth") else None
     # Phases have a natural frame to draw on; a dynamic study has none.
     frame = _WHOLE_NUMBER.fullmatch(
-        _cell(row, "truth_frame") or ("0" if phases or one_frame else "")
+        _cell(row, "truth_frame") or ("0" if phases or one_frame or single else "")
     )
     if truth and not frame:
         raise _fault(

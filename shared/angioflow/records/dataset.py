@@ -50,6 +50,8 @@ class TrainingCase(Case):
 class HeldOutCase(Case):
     truth: LabelVersion
     """On the image's grid. Its `unsure` mask includes the voxels that its study's scans lack."""
+    labels: Artifact | None = None
+    """As a training case's."""
 
 
 class Exclusion(Model):
@@ -68,8 +70,9 @@ class Dataset(Model):
     """The patients that each fold validates on."""
     exclusions: list[Exclusion]
     description: Artifact
-    """The dataset.json of an nnU-Net raw dataset, whose other files lie beside it."""
+    """The dataset.json of an nnU-Net raw dataset."""
     files: list[Artifact]
+    """The tables of its cases and folds."""
     task: Task = "cta"
     usual_noise: tuple[float, float] | None = None
     """The lower and the upper quartile of the noise in black-blood scans."""

@@ -151,6 +151,20 @@ def run_stage(
     return Done(record, key, skipped)
 
 
+def look_up(
+    workspace: Workspace, stage: Stage[RequestT, Any], subject: str, request: RequestT
+) -> tuple[str, bool]:
+    """The key of the request's record, and whether it is done. If so, it counts as skipped."""
+    key = layout.record_key(subject, stage.name, fingerprint(stage, request))
+    record, faulty = _stored(workspace, stage, key)
+    if record is None or faulty:
+        return key, False
+    latest = layout.latest_key(subject, stage.name)
+    if workspace.read_if_sound(latest, stage.record_type) != record:
+        workspace.write(latest, record)
+    return key, True
+
+
 def _stored(
     workspace: Workspace, stage: Stage[Any, RecordT], key: str
 ) -> tuple[RecordT | None, list[Artifact]]:

@@ -132,6 +132,10 @@ def batch_summary_key(run: str, batch: int) -> str:
     return f"{RUNS}/{run}/{BATCHES}/{batch}.json"
 
 
+def jobs_key(run: str, step: str, batch: int) -> str:
+    return f"{RUNS}/{run}/{BATCHES}/{step}/{batch}.json"
+
+
 def tries_key(run: str, step: str, item: str) -> str:
     return f"{RUNS}/{run}/{TRIES}/{step}/{item}"
 

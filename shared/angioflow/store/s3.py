@@ -18,6 +18,7 @@ from minio.credentials.credentials import Credentials
 from minio.credentials.providers import StaticProvider, WebIdentityProvider
 from minio.deleteobjects import DeleteObject
 from minio.error import MinioException, S3Error
+from pydantic import ByteSize, TypeAdapter
 
 from angioflow.records.errors import DAMAGED, BadInputError, PassingFaultError
 from angioflow.store.base import ItemT, ResultT, ahead, inside, sha256_of
@@ -224,7 +225,11 @@ class S3Store:
                 self._scratch.delete_each([key])
 
     def free_scratch_bytes(self) -> float:
-        return shutil.disk_usage(self._scratch.root).free
+        free_bytes = shutil.disk_usage(self._scratch.root).free
+        if limit := _variable("ANGIOFLOW_SCRATCH_SIZE"):
+            # Kubernetes writes 200Gi, and the parser wants 200GiB.
+            return min(free_bytes, TypeAdapter(ByteSize).validate_python(f"{limit}B"))
+        return free_bytes
 
     def turn(self, name: str) -> AbstractContextManager[None]:
         return nullcontext()

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from hera.workflows import Container
 from hera.workflows import models as m
 
+from angioflow.engine.plan import AnyCohortStep, MapStep
 from angioflow.pipelines.cluster import WORKFLOWS
 from angioflow.stage.runner import Needs
 
@@ -14,6 +15,8 @@ NAME = "angioflow"
 """Of the ConfigMap, the Secret and the service account; and the start of every other name."""
 USER_ID = 10001
 OUTPUT = "result"
+DIVIDE = "divide"
+"""The template that divides a GPU step's jobs, so that no GPU is asked for when there are none."""
 _OUTPUT_PATH = "/tmp/result"
 _GPU = "nvidia.com/gpu"
 _RUN = "{Y}{m}{d}T{H}{M}{S}".format_map(
@@ -49,16 +52,14 @@ def template_name(step: str) -> str:
 def step_templates() -> list[Container]:
     pipelines = [spec.pipeline for spec in WORKFLOWS.values()]
     on_batch = {s.name: s.stage.needs for p in pipelines for s in p.study_steps}
-    on_cohort = {s.name: s.stage.needs for p in pipelines for s in p.cohort_steps}
+    on_cohort = {s.name: s for p in pipelines for s in p.cohort_steps}
     plan_variables = {"ANGIOFLOW_SETTINGS": "settings", "ANGIOFLOW_UPLOAD": "upload"}
     return [
         _container("plan", _PLAN, ["plan"], ["settle-minutes"], plan_variables, output=True),
         *(_container(name, needs, ["step", name], ["batch"]) for name, needs in on_batch.items()),
         _container("decide", _DECIDE, ["decide"], ["min-changed"], output=True),
-        *(
-            _container(name, needs, ["step", name], scratch="cohort")
-            for name, needs in on_cohort.items()
-        ),
+        _container(DIVIDE, _DECIDE, ["jobs"], ["name", "batch"], output=True),
+        *map(_on_cohort, on_cohort.values()),
         _container(
             "finish",
             _FINISH,
@@ -68,6 +69,15 @@ def step_templates() -> list[Container]:
             output=True,
         ),
     ]
+
+
+def _on_cohort(step: AnyCohortStep) -> Container:
+    name, needs = step.name, step.stage.needs
+    if not isinstance(step, MapStep):
+        return _container(name, needs, ["step", name], scratch="cohort")
+    # But for a training, a job needs room for one study.
+    scratch = "cohort" if step.least_batch == 1 else "study"
+    return _container(name, needs, ["jobs", name], ["batch"], output=True, scratch=scratch)
 
 
 def _input(name: str) -> str:

@@ -8,6 +8,7 @@ from hera.workflows import DAG, CronWorkflow, Step, Steps, Task, WorkflowTemplat
 from hera.workflows import models as m
 
 from angioflow.argo.containers import (
+    DIVIDE,
     EXECUTOR_PATCH,
     NAME,
     OUTPUT,
@@ -15,7 +16,7 @@ from angioflow.argo.containers import (
     step_templates,
     template_name,
 )
-from angioflow.engine.plan import AnyCohortStep, StudyStep
+from angioflow.engine.plan import AnyCohortStep, MapStep, StudyStep
 from angioflow.pipelines.cluster import BLACK_BLOOD, SELF_TEST, WORKFLOWS, WorkflowSpec
 
 STEPS = f"{NAME}-steps"
@@ -49,10 +50,12 @@ def as_yaml() -> str:
     return _HEADER + yaml.safe_dump_all(documents, sort_keys=False, width=1000)
 
 
-def _step(step: str, pipeline: str, inputs: Mapping[str, str], **options: Any) -> Task:
+def _step(
+    step: str, pipeline: str, inputs: Mapping[str, str], template: str = "", **options: Any
+) -> Task:
     return Task(
         name=template_name(step),
-        template_ref=m.TemplateRef(name=STEPS, template=template_name(step)),
+        template_ref=m.TemplateRef(name=STEPS, template=template_name(template or step)),
         arguments={"pipeline": pipeline, **inputs},
         **options,
     )
@@ -61,8 +64,29 @@ def _step(step: str, pipeline: str, inputs: Mapping[str, str], **options: Any) -
 def _chain(steps: Sequence[StudyStep | AnyCohortStep], name: str, **inputs: str) -> list[Task]:
     tasks: list[Task] = []
     for step in steps:
-        tasks.append(_step(step.name, name, inputs, depends=tasks[-1].name if tasks else None))
+        before = tasks[-1].name if tasks else None
+        if isinstance(step, MapStep):
+            tasks += _fan_out(step, name, before)
+        else:
+            tasks.append(_step(step.name, name, inputs, depends=before))
     return tasks
+
+
+def _fan_out(step: MapStep, pipeline: str, before: str | None) -> list[Task]:
+    """One pod that divides the step's jobs, and then a pod for each batch."""
+    inputs, template = {"batch": "divide"}, step.name
+    if step.stage.needs.gpu:
+        inputs, template = {"name": step.name, **inputs}, DIVIDE
+    first = _step(step.name, pipeline, inputs, template, depends=before)
+    options = {"depends": first.name, "with_sequence": _one_for_each(first.name)}
+    return [
+        first,
+        _step(f"{step.name}_batches", pipeline, {"batch": "{{item}}"}, step.name, **options),
+    ]
+
+
+def _one_for_each(task: str) -> m.Sequence:
+    return m.Sequence(count=m.IntOrString(f"{{{{tasks.{task}.outputs.parameters.{OUTPUT}}}}}"))
 
 
 def _mutex(name: str) -> m.Synchronization:
@@ -80,12 +104,11 @@ def _studies(name: str, spec: WorkflowSpec, given: Mapping[str, str]) -> list[DA
             inputs=[m.Parameter(name="batch")],
             tasks=[*_chain(steps, name, batch=number)],
         )
-        count = m.IntOrString(f"{{{{tasks.plan.outputs.parameters.{OUTPUT}}}}}")
         fan_out = Task(
             name="batches",
             template=batch.name,
             depends="plan",
-            with_sequence=m.Sequence(count=count),
+            with_sequence=_one_for_each("plan"),
             arguments={"batch": "{{item}}"},
         )
         tasks, inner = [*tasks, fan_out], [batch]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -17,9 +17,10 @@ from angioflow.pipelines.cluster import SELF_TEST, training_need
 from angioflow.pipelines.settings import load_settings
 from angioflow.pod.ending import end
 from angioflow.pod.gpu_deadline import STOPPED_LABEL, stop_overdue
+from angioflow.pod.plan import LEAST_UPLOADS
 from angioflow.pod.plan import plan as plan_run
 from angioflow.pod.site import Site, move_to_self_test
-from angioflow.pod.steps import carry_out, planned_run
+from angioflow.pod.steps import carry_out, planned_run, share_jobs
 from angioflow.records.errors import AngioflowError, BadInputError
 from angioflow.records.models import DeviceName
 from angioflow.records.runs import Result
@@ -58,13 +59,22 @@ def plan(
     settings: Annotated[str, Parameter(env_var="ANGIOFLOW_SETTINGS")] = "",
     settle_minutes: float = 0,
     upload: Annotated[str, Parameter(env_var="ANGIOFLOW_UPLOAD")] = "",
+    least_uploads: Annotated[int, Parameter(env_var="ANGIOFLOW_LEAST_UPLOADS")] = LEAST_UPLOADS,
 ) -> None:
     """Write the run's plan, and the number of its batches to `output`."""
     with _site(pipeline, sees_names=True) as site, tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "settings.yaml")
         file.write_text(settings)
         chosen = load_settings(file, {})
-        made = plan_run(site, run, pipeline, chosen, settle_minutes=settle_minutes, only=upload)
+        made = plan_run(
+            site,
+            run,
+            pipeline,
+            chosen,
+            settle_minutes=settle_minutes,
+            only=upload,
+            least_uploads=least_uploads,
+        )
     output.write_text(str(len(made.batches)))
 
 
@@ -81,6 +91,27 @@ def step(
     """Run one stage, on a batch or on the cohort."""
     with _site(pipeline, sees_names=name == "ingest") as site:
         carry_out(site, run, name, batch, device)
+    _print_peak_memory()
+
+
+@command.command
+def jobs(
+    name: str,
+    *,
+    run: RunOption,
+    pipeline: PipelineOption,
+    batch: int | Literal["divide"],
+    output: Path,
+    device: Annotated[DeviceName, Parameter(env_var="ANGIOFLOW_DEVICE")] = "cpu",
+) -> None:
+    """Do one batch of a step's jobs, or divide them and write the number of batches to `output`."""
+    with _site(pipeline) as site:
+        batches = share_jobs(site, run, name, None if batch == "divide" else batch, device)
+    output.write_text(str(batches))
+    _print_peak_memory()
+
+
+def _print_peak_memory() -> None:
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")
 
 

@@ -1,13 +1,16 @@
 """`angioflow run`."""
 
 from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from angioflow.cli.options import (
     DEFAULT_WORKSPACE,
     DeviceOption,
     JsonOption,
     SettingsOption,
-    Sources,
+    Switch,
     TemplateOption,
     TemplateRoiOption,
     WorkspaceOption,
@@ -23,10 +26,11 @@ from angioflow.stage.extras import require_extra
 
 
 def command(
-    cohort: Sources,
+    cohort: Annotated[list[str] | None, Parameter(negative=())] = None,
     /,
     *,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    single: Switch = False,
     recipe: Recipe | None = None,
     template: TemplateOption = None,
     template_roi: TemplateRoiOption = None,
@@ -41,7 +45,9 @@ def command(
     Parameters
     ----------
     cohort
-        A folder of studies, or a CSV manifest.
+        A folder of studies, or a CSV manifest. Without it, the workspace's labels are trained on.
+    single
+        The cohort is ordinary CTA: scans with the labels of a manifest, or reviewed ones.
     recipe
         paper selects the published methods in every stage.
     """
@@ -53,11 +59,19 @@ def command(
         if isinstance(study, Failure):
             print_error(study.error)
         else:
-            print_note(f"{study.source}: study {study.study}, {study.verdict}", *study.notes)
+            print_note(
+                f"{study.source}: study {study.study}, {study.verdict or 'taken in'}", *study.notes
+            )
 
     chosen = load_settings(settings, flags)
     result, failures = run_cohort(
-        cohort, workspace, chosen, template=template, template_roi=template_roi, on_study=show
+        cohort,
+        workspace,
+        chosen,
+        single=single,
+        template=template,
+        template_roi=template_roi,
+        on_study=show,
     )
     print_result(asdict(result), as_json=as_json)
     return exit_code(failures)

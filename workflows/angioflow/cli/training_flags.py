@@ -17,6 +17,8 @@ class DatasetFlags:
     """5 at first."""
     accepted_only: bool | None = None
     """Take only the studies that a person has accepted."""
+    labels: Literal["artery_vein", "topbrain", "dynavessel"] | None = None
+    """artery_vein at first. The others train on each vessel's automatic name."""
 
     def dotted(self) -> dict[str, object]:
         return {f"dataset.{name}": value for name, value in asdict(self).items()}

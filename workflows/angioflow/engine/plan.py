@@ -93,6 +93,10 @@ class Job(NamedTuple):
     """The study that the result is stored under, or None for the cohort."""
     request: BaseModel
 
+    @property
+    def subject(self) -> str:
+        return layout.study_subject(self.study) if self.study else layout.COHORT
+
 
 @dataclass(frozen=True)
 class MapStep:
@@ -101,6 +105,8 @@ class MapStep:
     name: str
     stage: Stage[Any, Any]
     jobs: Callable[[Run], Mapping[str, Job]]
+    least_batch: int = 16
+    """The fewest jobs that a cluster gives to a pod. With 1, each pod builds its own request."""
 
 
 AnyCohortStep = CohortStep | MapStep

@@ -3,7 +3,7 @@
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 
 from angioflow.catalog.standing import note_refusal
@@ -11,7 +11,7 @@ from angioflow.engine.plan import AnyCohortStep, Job, MapStep, Run, StudyStep
 from angioflow.records.errors import DAMAGED, AngioflowError, BadInputError, PassingFaultError
 from angioflow.records.runs import Outcome
 from angioflow.stage.progress import report_progress
-from angioflow.stage.runner import run_stage, translate_errors
+from angioflow.stage.runner import look_up, run_stage, translate_errors
 from angioflow.store import layout
 
 KILLED, CRASHED, NO_SPACE = "killed", "crashed", "no_space"
@@ -33,7 +33,7 @@ def run_study_step(run: Run, step: StudyStep, study: str) -> None:
         return {} if request is None else {"": Job(study, request)}
 
     try:
-        _carry_out(run, step, study, jobs)
+        run_jobs(run, step, study, jobs)
     except AngioflowError as error:
         if isinstance(error, BadInputError):
             withdraw(run, step, study, error.code)
@@ -55,7 +55,7 @@ def run_cohort_step(run: Run, step: AnyCohortStep) -> None:
         step.commit(run, request)
         return {"": Job(None, request)}
 
-    _carry_out(run, step, None, jobs)
+    run_jobs(run, step, None, jobs)
 
 
 def withdraw(run: Run, step: StudyStep, study: str, code: str | None) -> None:
@@ -79,20 +79,36 @@ def as_crash(error: BaseException) -> CrashError:
     return CrashError(f"angioflow failed ({type(error).__name__}).", code=CRASHED)
 
 
-def _carry_out(
-    run: Run, step: StudyStep | AnyCohortStep, study: str | None, jobs: Callable[[], dict[str, Job]]
+def run_jobs(
+    run: Run,
+    step: StudyStep | AnyCohortStep,
+    item: str | None,
+    jobs: Callable[[], Mapping[str, Job]],
+    hand_over: Callable[[Mapping[str, Job]], bool] | None = None,
 ) -> None:
-    key, start_s = layout.outcome_key(run.plan.run, step.name, study), time.monotonic()
-    keys, worked = {}, False
+    """Record the outcome under `item`: a study, a batch, or None for the cohort.
+
+    `hand_over` is offered the jobs that have no result yet, and tells whether others will do them.
+    """
+    key, start_s = layout.outcome_key(run.plan.run, step.name, item), time.monotonic()
+    keys, worked, space = {}, False, run.workspace
     try:
         with translate_errors():
             todo = jobs()
+            if hand_over:
+                looked = space.store.each(
+                    lambda job: look_up(space, step.stage, job.subject, job.request), todo.values()
+                )
+                found = dict(zip(todo, looked, strict=True))
+                keys = {name: key for name, (key, _) in found.items()}
+                todo = {name: todo[name] for name, (_, done) in found.items() if not done}
+                if todo and hand_over(todo):
+                    todo = {}
         for number, (name, job) in enumerate(todo.items()):
             if name:
                 report_progress(step.stage.name, number, len(todo))
-                run.workspace.store.release()
-            subject = layout.study_subject(job.study) if job.study else layout.COHORT
-            done = run_stage(run.workspace, step.stage, subject, job.request)
+                space.store.release()
+            done = run_stage(space, step.stage, job.subject, job.request)
             keys[name], worked = done.key, worked or not done.skipped
     except AngioflowError as error:
         failure = Outcome(

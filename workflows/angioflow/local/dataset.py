@@ -7,13 +7,17 @@ from angioflow.catalog.people import members, same_people
 from angioflow.dataset_builder.definitions import settings_key
 from angioflow.dataset_builder.request import (
     DATASET_BUILDER,
+    DATASET_FOLDER,
     DatasetSettings,
+    FolderRequest,
 )
 from angioflow.engine.plan import Pipeline, Run
 from angioflow.local.executor import execute, plan_run
 from angioflow.pipelines.cohort import dataset_pipeline
 from angioflow.pipelines.settings import Settings
 from angioflow.records.errors import BadInputError
+from angioflow.stage.runner import run_stage
+from angioflow.store import layout
 from angioflow.store.workspace import Workspace
 from angioflow.tasks.cta_training import CTA
 
@@ -63,11 +67,12 @@ def build_dataset(workspace: Path | str, settings: Settings | None = None) -> Bu
     dataset = run_on_dataset(space, dataset_pipeline(CTA), settings or Settings()).record(
         DATASET_BUILDER
     )
+    folder = run_stage(space, DATASET_FOLDER, layout.COHORT, FolderRequest(dataset=dataset)).record
     studies = sorted({each.study for each in (*dataset.training, *dataset.held_out)})
     groups = same_people(members(space, studies))
     return BuiltDataset(
         name=dataset.name,
-        folder=space.store.locate(dataset.description.key.rpartition("/")[0]),
+        folder=space.store.locate(folder.description.key.rpartition("/")[0]),
         training_patients=len({case.patient for case in dataset.training}),
         training_scans=len(dataset.training),
         test_patients=sorted({case.patient for case in dataset.held_out}),

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import RootModel
 
+from angioflow.dataset_builder.request import DATASET_BUILDER, DATASET_FOLDER
 from angioflow.pipelines.cluster import WORKFLOWS
 from angioflow.records.errors import DAMAGED, BadInputError, PassingFaultError
 from angioflow.store import layout, models
@@ -23,7 +24,7 @@ DEFAULT_AGE_HOURS = 24
 _OLD_RUN = timedelta(days=90)
 _BULKY = {
     stage.name for spec in WORKFLOWS.values() for stage in spec.pipeline.stages() if stage.bulky
-}
+} | {DATASET_FOLDER.name}
 _NEVER = (layout.EVENTS, "review")
 _TEXT = (".json", ".csv")
 _Json = RootModel[Any]
@@ -147,9 +148,11 @@ def _in_use(records: Records) -> set[str]:
 
 def _of_datasets(space: Workspace, shared: list[Listed], records: Records) -> set[str]:
     """Each dataset's newest version, each model's lineage, and what a training may resume on."""
-    versions = [record for key, record in records.items() if _stage(key) == "dataset_builder"]
-    versions.sort(key=lambda version: version["description"]["key"])
-    kept = list({version["name"]: version for version in versions}.values())
+    kept: list[Any] = []
+    for stage in (DATASET_BUILDER.name, DATASET_FOLDER.name):
+        versions = [record for key, record in records.items() if _stage(key) == stage]
+        versions.sort(key=lambda version: version["description"]["key"])
+        kept += {version["name"]: version for version in versions}.values()
     if space.store.children(models.CHECKPOINTS):
         kept += [record for key, record in records.items() if _stage(key) == "preprocessing"]
     # A model's lineage is its dataset without the images.

@@ -96,7 +96,9 @@ def training_need(run: Run, min_changed: int) -> Need:
     """Count the training studies that are new, relabelled or gone since the last judged model."""
     settings, workspace = run.plan.settings, run.workspace
     try:
-        dataset = dataset_request(workspace, settings.dataset)
+        # The names follow from the labels, and a later step gives them.
+        unnamed = settings.dataset.model_copy(update={"labels": "artery_vein"})
+        dataset = dataset_request(workspace, unnamed)
     except BadInputError as error:
         if error.code != "no_studies":
             raise

@@ -51,7 +51,7 @@ def _training(task: Task) -> tuple[AnyCohortStep, ...]:
         *task.cases,
         CohortStep(PLANNING, partial(_planning, task)),
         MapStep(PREPROCESSING.name, PREPROCESSING, partial(_preprocessing, task)),
-        MapStep(task.trainer_step, trainer, partial(_networks, task)),
+        MapStep(task.trainer_step, trainer, partial(_networks, task), least_batch=1),
         *([CohortStep(ENSEMBLE, partial(_ensemble, task))] if task.has_folds else []),
     )
 

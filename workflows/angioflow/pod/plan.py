@@ -1,6 +1,5 @@
 """A run's first step: fix its settings, and divide what is new into batches."""
 
-import math
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
@@ -11,6 +10,7 @@ from angioflow.local.identity import Identity
 from angioflow.pipelines.cluster import WORKFLOWS, WorkflowSpec
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.pod import private
+from angioflow.pod.fan_out import in_batches
 from angioflow.pod.faults import to_remake
 from angioflow.pod.site import Site
 from angioflow.records.errors import BadInputError
@@ -22,15 +22,7 @@ from angioflow.store.models import model_or_promoted
 from angioflow.store.workspace import Workspace
 from angioflow.tasks.black_blood_training import require_lsa_training
 
-# A batch adds 11 nodes to the workflow object, which Argo caps near 1 MB.
-MAX_BATCHES = 50
-# A pod takes seconds to start, so it is given a few uploads.
-MIN_BATCH_SIZE = 4
-
-
-def in_batches(tickets: list[str]) -> list[list[str]]:
-    size = max(MIN_BATCH_SIZE, math.ceil(len(tickets) / MAX_BATCHES))
-    return [tickets[start : start + size] for start in range(0, len(tickets), size)]
+LEAST_UPLOADS = 4
 
 
 def upload_id(identity: Identity, inbox: InboxName, upload: Upload) -> str:
@@ -42,7 +34,14 @@ def content_stamp(identity: Identity, upload: Upload) -> str:
 
 
 def plan(
-    site: Site, run: str, name: str, settings: Settings, *, settle_minutes: float, only: str = ""
+    site: Site,
+    run: str,
+    name: str,
+    settings: Settings,
+    *,
+    settle_minutes: float,
+    only: str = "",
+    least_uploads: int = LEAST_UPLOADS,
 ) -> Plan:
     """`only` is the id of the one upload to take, new or not."""
     workspace, spec = site.workspace, WORKFLOWS[name]
@@ -51,12 +50,12 @@ def plan(
     settings, intake = _fixed(workspace, spec, settings), None
     if spec.inbox:
         settled = datetime.now(UTC) - timedelta(minutes=settle_minutes)
-        intake = _take_in(site, run, spec, spec.inbox, settings, settled, only)
+        intake = _take_in(site, run, spec, spec.inbox, settings, settled, only, least_uploads)
     result = Plan(
         run=run,
         pipeline=name,
         settings=settings,
-        batches=in_batches(intake.tickets if intake else []),
+        batches=in_batches(intake.tickets if intake else [], least_uploads),
     )
     workspace.write(layout.plan_key(run), result)
     start = Start(pipeline=name, time=datetime.now(UTC), intake=None if only else intake)
@@ -110,6 +109,7 @@ def _take_in(
     settings: Settings,
     settled: datetime,
     only: str,
+    least_uploads: int,
 ) -> Intake:
     identity = Identity.of(site.workspace)
     uploads = {upload_id(identity, inbox, u): u for u in find_uploads(site.inbox(inbox), inbox)}
@@ -134,7 +134,7 @@ def _take_in(
             arriving += 1
         else:
             ready[ticket] = upload
-    for number, batch in enumerate(in_batches(list(ready))):
+    for number, batch in enumerate(in_batches(list(ready), least_uploads)):
         listed = private.BatchUploads(uploads={ticket: ready[ticket] for ticket in batch})
         site.private.write(private.batch_key(run, number), listed)
     print(f"Uploads: {len(uploads)}. New: {len(ready)}. Still arriving: {arriving}.")

@@ -8,12 +8,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from angioflow.engine.plan import Plan, Run, StudyStep
+from angioflow.engine.plan import MapStep, Plan, Run, StudyStep
 from angioflow.engine.steps import run_cohort_step, run_study_step, withdraw
 from angioflow.ingest.request import INGEST
 from angioflow.local.executor import Summary
 from angioflow.pipelines.cluster import WORKFLOWS
 from angioflow.pipelines.settings import changed
+from angioflow.pod.fan_out import divide, run_batch
 from angioflow.pod.faults import NOT_THE_UPLOADS_FAULT, guarded, to_remake
 from angioflow.pod.ingest import ingest_batch
 from angioflow.pod.site import Site
@@ -39,7 +40,7 @@ def batch_summaries(run: Run) -> list[Summary]:
     return [summary for key in keys if (summary := run.workspace.read(key, Summary))]
 
 
-def carry_out(site: Site, name: str, step: str, batch: int | None, device: DeviceName) -> None:
+def _on_device(site: Site, name: str, device: DeviceName) -> Run:
     """`device` is the pod's own, so that a pod that was given a GPU never trains without it."""
     if device == "cuda":
         from angioflow.networks.device import prepare_device  # Only the trainer's image has torch.
@@ -47,9 +48,25 @@ def carry_out(site: Site, name: str, step: str, batch: int | None, device: Devic
         # A GPU that is missing must fail the step, and not set each scan aside.
         prepare_device(device)
     run = planned_run(site.workspace, name)
-    spec = WORKFLOWS[run.plan.pipeline]
     settings = changed(run.plan.settings, {"compute.device": device})
-    run = replace(run, plan=run.plan.model_copy(update={"settings": settings}))
+    return replace(run, plan=run.plan.model_copy(update={"settings": settings}))
+
+
+def share_jobs(site: Site, name: str, step: str, batch: int | None, device: DeviceName) -> int:
+    """Do one batch of a map step or, with None, divide the step. Gives the batches now to do."""
+    run = _on_device(site, name, device)
+    steps = WORKFLOWS[run.plan.pipeline].pipeline.cohort_steps
+    chosen = {each.name: each for each in steps if isinstance(each, MapStep)}[step]
+    with _beating(run, step):
+        if batch is None:
+            return divide(run, chosen)
+        run_batch(run, chosen, batch)
+    return 0
+
+
+def carry_out(site: Site, name: str, step: str, batch: int | None, device: DeviceName) -> None:
+    run = _on_device(site, name, device)
+    spec = WORKFLOWS[run.plan.pipeline]
     steps = spec.pipeline.study_steps
     with _beating(run, step):
         if batch is None or spec.inbox is None:

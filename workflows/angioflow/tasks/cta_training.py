@@ -1,16 +1,28 @@
 """The CTA task: its dataset, the network that it trains, and how its models are scored."""
 
+from dataclasses import replace
+
+from angioflow.anatomy.request import ANATOMY, AnatomyRequest, AnatomySettings, anatomy_request
 from angioflow.catalog.people import with_patients_now
+from angioflow.catalog.scans import CheckedScan
 from angioflow.catalog.splits import commit_splits
 from angioflow.dataset_builder.definitions import dataset_request
-from angioflow.dataset_builder.request import DATASET_BUILDER
+from angioflow.dataset_builder.request import CASES, DATASET_BUILDER, CasesRequest
+from angioflow.dataset_builder.selection import NAMING, candidates, names_of
 from angioflow.engine.plan import CohortStep, Job, MapStep, Run
-from angioflow.evaluator.request import EvaluationRequest, ScoredScan
+from angioflow.evaluator.request import (
+    SCORING,
+    EvaluationRequest,
+    ScoredScan,
+    ScoringRequest,
+    common_label_set,
+)
 from angioflow.ingest.visits_stage import VISITS, visits_request
 from angioflow.promotion.rule import fair_cases
 from angioflow.records.base import Artifact
 from angioflow.records.dataset import Dataset
 from angioflow.records.errors import BadInputError
+from angioflow.records.labels import LabelSet
 from angioflow.records.models import Fold, TrainedModel
 from angioflow.segmenter.request import PREDICTION, PredictionRequest
 from angioflow.store import layout
@@ -62,10 +74,36 @@ def _training(run: Run) -> TrainingPlan:
     return TrainingPlan(dataset, preset, [preset], validation, base)
 
 
+def _names(run: Run) -> dict[str, Job]:
+    """For a dataset of named vessels: the studies whose labels have no names of its set yet."""
+    space, settings = run.workspace, run.plan.settings.dataset
+    if settings.labels == "artery_vein":
+        return {}
+    usable = [each for each in candidates(space, settings) if not each.left_out_because]
+    named = space.store.each(lambda each: names_of(space, each, settings.label_set), usable)
+    wanted, jobs = AnatomySettings(names=settings.labels), {}
+    for each in (each for each, names in zip(usable, named, strict=True) if names is None):
+        study, source = each.member.study, each.source
+        request = (
+            AnatomyRequest(study=study, labels=each.labels, settings=wanted, image=source.image)
+            if isinstance(source, CheckedScan)
+            else anatomy_request(source.annotation, each.labels, wanted)
+        )
+        jobs[study] = Job(study, request)
+    return jobs
+
+
+def _cases(run: Run) -> dict[str, Job]:
+    studies = dataset_request(run.workspace, run.plan.settings.dataset).studies
+    return {each.study: Job(each.study, each) for each in studies if isinstance(each, CasesRequest)}
+
+
 def _predictions(run: Run) -> dict[str, Job]:
     """Named MODEL/CASE. The promoted model's are skipped, since it has made them before."""
     settings, scored = run.plan.settings, CTA.compared_models(run)
     cases = fair_cases(run.workspace, scored, run.record(DATASET_BUILDER).held_out)
+    # A model's lineage grows with the cohort, and has no bearing on its labels.
+    bare = [m.model_copy(update={"patients": [], "studies": [], "training": None}) for m in scored]
     return {
         f"{model.name}/{case.name}": Job(
             case.study,
@@ -77,35 +115,68 @@ def _predictions(run: Run) -> dict[str, Job]:
                 device=settings.compute.device,
             ),
         )
-        for model in scored
+        for model in bare
         for case in cases
     }
 
 
-_HELD_OUT = MapStep("held_out", PREDICTION, _predictions)
-
-
-def _evaluation(run: Run) -> EvaluationRequest:
+def _test_scans(run: Run) -> tuple[dict[str, list[ScoredScan]], dict[str, LabelSet]]:
+    """By study, the scans that every model has labelled; and each model's label set."""
     by_case: dict[str, dict[str, Artifact]] = {}
     for job, prediction in run.records(_HELD_OUT.name, PREDICTION).items():
         model, _, case = job.partition("/")
         by_case.setdefault(case, {})[model] = prediction.labels
-    scans = [
-        ScoredScan(
-            case=case.name,
-            patient=case.patient,
-            truth=case.truth,
-            image=case.image,
-            predictions=by_case[case.name],
+    scans: dict[str, list[ScoredScan]] = {}
+    for each in run.record(DATASET_BUILDER).held_out:
+        if predictions := by_case.get(each.name):
+            scan = ScoredScan(
+                case=each.name,
+                patient=each.patient,
+                truth=each.truth,
+                image=each.image,
+                predictions=predictions,
+            )
+            scans.setdefault(each.study, []).append(scan)
+    names = next(iter(by_case.values()))
+    return scans, {name: model_named(run.workspace, name).label_set for name in names}
+
+
+def _scoring(run: Run) -> dict[str, Job]:
+    """Named MODEL/STUDY, so that the promoted model's scores are kept too."""
+    scans, label_sets = _test_scans(run)
+    truth_set = common_label_set([own[0].truth.label_set for own in scans.values()])
+    return {
+        f"{model}/{study}": Job(
+            study,
+            ScoringRequest(
+                scans=[
+                    scan.model_copy(update={"predictions": {model: scan.predictions[model]}})
+                    for scan in own
+                ],
+                model=model,
+                label_set=label_set,
+                truth_set=truth_set,
+                settings=run.plan.settings.evaluation,
+            ),
         )
-        for case in run.record(DATASET_BUILDER).held_out
-        if case.name in by_case
-    ]
-    labels = {name: model_named(run.workspace, name).label_set for name in scans[0].predictions}
-    settings = run.plan.settings.evaluation
-    return EvaluationRequest(scans=scans, prediction_labels=labels, settings=settings)
+        for model, label_set in label_sets.items()
+        for study, own in scans.items()
+    }
 
 
+def _evaluation(run: Run) -> EvaluationRequest:
+    scans, label_sets = _test_scans(run)
+    return EvaluationRequest(
+        scans=[scan for own in scans.values() for scan in own],
+        prediction_labels=label_sets,
+        settings=run.plan.settings.evaluation,
+        scores=[each.scores for each in run.records(SCORING.name, SCORING).values()],
+    )
+
+
+# Under a name of its own, so that a study keeps the names that it was last measured with.
+_NAMES = MapStep(NAMING, replace(ANATOMY, name=NAMING), _names)
+_HELD_OUT = MapStep("held_out", PREDICTION, _predictions, least_batch=100)
 _DATASET = CohortStep(
     DATASET_BUILDER,
     lambda run: dataset_request(run.workspace, run.plan.settings.dataset),
@@ -114,9 +185,14 @@ _DATASET = CohortStep(
 CTA: Task = Task(
     name="cta",
     labelling=ANNOTATE.study_steps,
-    selection=(CohortStep(VISITS, lambda run: visits_request(run.workspace)), _DATASET),
+    selection=(
+        CohortStep(VISITS, lambda run: visits_request(run.workspace)),
+        _NAMES,
+        MapStep(CASES.name, CASES, _cases),
+        _DATASET,
+    ),
     training=_training,
-    prediction=(_HELD_OUT,),
+    prediction=(_HELD_OUT, MapStep(SCORING.name, SCORING, _scoring)),
     evaluation=_evaluation,
     has_folds=True,
 )
