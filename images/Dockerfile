@@ -94,7 +94,7 @@ USER 10001:10001
 
 FROM imaging AS trainer-libraries
 COPY images/locks/trainer.txt /opt/locks/
-# Empty: the locked build of torch. Or one of PyTorch's own, such as cu126 or cpu.
+# Empty: the locked build of torch. Or one of PyTorch's own, such as cpu.
 ARG TORCH_BACKEND=
 RUN --mount=type=bind,from=installer,source=/opt/uv,target=/opt/uv --mount=type=secret,id=ca \
     if [ -z "$TORCH_BACKEND" ]; then \
@@ -103,8 +103,8 @@ RUN --mount=type=bind,from=installer,source=/opt/uv,target=/opt/uv --mount=type=
         grep -vE '^(nvidia|cuda)-' /opt/locks/trainer.txt \
         | /opt/uv/bin/install --torch-backend "$TORCH_BACKEND" --requirement -; \
     fi
-# torch.compile would need a C compiler.
-ENV nnUNet_compile=false
+# torch.compile would need a C compiler. GKE mounts the GPU driver's libraries in /usr/local/nvidia.
+ENV nnUNet_compile=false LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64
 
 FROM trainer-libraries AS trainer
 COPY --from=source /opt/angioflow /opt/angioflow

@@ -7,72 +7,91 @@ no real one is needed or touched.
 import csv
 import json
 import os
-import secrets
+from collections import Counter
 from pathlib import Path
 
 import pytest
 import urllib3
-import yaml
 
 from angioflow.catalog.studies import dynamic_states
+from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.volume import Volume
+from angioflow.ingest.visits_stage import Visits
 from angioflow.local.annotate import annotate
-from angioflow.pod.plan import MAX_BATCHES
-from angioflow.store import models
+from angioflow.local.ingest import ingest
+from angioflow.local.models import import_model
+from angioflow.pod.fan_out import USUAL_BATCHES
+from angioflow.records.dataset import Dataset
+from angioflow.records.runs import Verification
+from angioflow.store import layout, models
 from angioflow.store.locations import open_store
-from angioflow.store.workspace import Workspace, sha256_of
-from tests.cluster.cluster import Cluster, wait
-from tests.phantoms import write_black_blood, write_study
-from tests.servers import CHART, upload_folder, use_s3
+from angioflow.store.workspace import sha256_of
+from tests.cluster.cluster import TRIAL, Cluster, wait
+from tests.phantoms import simulate, write_black_blood, write_study
+from tests.servers import upload_folder
+from tests.tiny_model import write_tiny_model
 
-REGISTRY = os.environ.get("ANGIOFLOW_TEST_REGISTRY", "localhost")
-TAG = os.environ.get("ANGIOFLOW_TEST_TAG", "0.1.0")
-SERVERS = f"{REGISTRY}/angioflow-test-servers:{TAG}"
 GPU = "angioflow.test/gpu"
 PATIENT = "Zebedee"
 STUDIES = 4
-VALUES = {
-    "images": {"registry": REGISTRY, "tag": TAG},
-    "s3": {"bundled": {"enabled": True, "image": SERVERS, "size": "1Gi"}},
-    "settings": {"training": {"steps": 40, "preset": "compact"}, "promotion": {"min_dice": 0}},
+HEAD = {"head_mm": 90, "spacing_mm": 1.3, "frames": 5}
+# More than one pod is given of a step's jobs.
+PAIRS = 17
+PROXY = "review.example.org"
+TRAINING = {"steps": 4, "preset": "compact", "fine_tune": "tiny"}
+VALUES = TRIAL | {
+    "settings": {
+        # Far less than the data, so that the cache rolls.
+        "training": TRAINING | {"fold": [0, 1], "cache_gb": 0.006},
+        "dataset": {"max_phases": 2, "max_test_phases": 2},
+        "promotion": {"min_dice": 0},
+    },
     "lsaSettings": {"lsa": {"methods": ["connected", "oof"]}, "training": {"steps": 5}},
-    "settleMinutes": 0,
     "retrain": {"enabled": False, "schedule": "* * * * *", "minChanged": 2},
+    "verify": {"enabled": True, "schedule": "0 0 29 2 *"},
+    "review": {
+        "enabled": True,
+        "proxy": {"url": f"https://{PROXY}", "peers": [{"podSelector": {}}]},
+        "resources": TRIAL["resources"]["all"],
+    },
     "gpu": {
         "resource": GPU,
         "nodeSelector": {GPU: "true"},
         "waitHours": 0.001,
         "waitCheckSchedule": "0 0 29 2 *",
     },
-    "resources": {"all": {"requests": {"cpu": "100m", "memory": "100Mi"}}},
-    "monitoring": {"refreshSeconds": 10},
+    "monitoring": {"refreshSeconds": 30},
+}
+# Python runs this at its start. The first batch's first try stops for good where its work begins.
+HOLD = """
+import os, sys, time
+
+def hold(event, arguments):
+    if event == "import" and arguments[0] == "angioflow.separation.separate":
+        print("held", flush=True)
+        time.sleep(3600)
+
+if os.environ.get("NODE", "").endswith("batches(0:0).separation(0)"):
+    sys.addaudithook(hold)
+"""
+_NODE_NAME = {"fieldPath": "metadata.annotations['workflows.argoproj.io/node-name']"}
+VALUES |= {
+    "extraEnv": [
+        {"name": "NODE", "valueFrom": {"fieldRef": _NODE_NAME}},
+        {"name": "PYTHONPATH", "value": "/opt/angioflow:/hold"},
+    ],
+    "extraVolumes": [{"name": "hold", "configMap": {"name": "hold", "optional": True}}],
+    "extraVolumeMounts": [{"name": "hold", "mountPath": "/hold"}],
 }
 
 
 def install(cluster, *words):
-    words = ["upgrade", "--install", "angioflow", CHART, "--values=-", "--wait", *words]
-    cluster.run("helm", *words, given=yaml.safe_dump(VALUES))
+    cluster.install(VALUES, *words)
 
 
 @pytest.fixture(scope="module")
-def credentials():
-    return {
-        "AWS_ACCESS_KEY_ID": "angioflow",
-        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
-        "key": secrets.token_hex(32),
-    }
-
-
-@pytest.fixture(scope="module")
-def cluster(credentials, request):
-    assert os.environ.get("KUBECONFIG"), "Set KUBECONFIG to a cluster that is there for tests."
-    cluster = Cluster(f"angioflow-test-{secrets.token_hex(3)}")
-    cluster.kubectl("create", "namespace", cluster.namespace)
-    level = "pod-security.kubernetes.io/enforce=restricted"
-    cluster.kubectl("label", "namespace", cluster.namespace, level)
-    cluster.provide_argo(SERVERS)
-    literals = [f"--from-literal={name}={value}" for name, value in credentials.items()]
-    cluster.kubectl("create", "secret", "generic", "angioflow", *literals)
-    install(cluster)
+def cluster(request):
+    install(cluster := Cluster.new())
     yield cluster
     # After a failure the namespace stays, to be looked into.
     if not request.session.testsfailed:
@@ -80,19 +99,9 @@ def cluster(credentials, request):
 
 
 @pytest.fixture(scope="module")
-def workspace(cluster, credentials, tmp_path_factory):
-    """Also gives this process the installation's variables and key."""
-    home = tmp_path_factory.mktemp("home")
-    (home / "key").write_text(credentials["key"])
-    with (
-        cluster.forwarded("angioflow-s3", 9000, "/minio/health/cluster") as url,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in cluster.get("configmap", "angioflow")["data"].items():
-            patch.setenv(name, value)
-        use_s3(patch, url, credentials["AWS_ACCESS_KEY_ID"], credentials["AWS_SECRET_ACCESS_KEY"])
-        patch.setenv("ANGIOFLOW_HOME", str(home))
-        yield Workspace.open(os.environ["ANGIOFLOW_WORKSPACE"])
+def workspace(cluster, tmp_path_factory):
+    with cluster.workspace(tmp_path_factory.mktemp("home")) as workspace:
+        yield workspace
 
 
 @pytest.fixture
@@ -117,22 +126,49 @@ def test_helm_test_passes_and_leaves_no_phantom(cluster, workspace):
     assert list(open_store("s3://angioflow").walk("")) == ["workspace/workspace.json"]
 
 
+def test_submit_follows_a_run_of_one_study(cluster, workspace, cli, monkeypatch, tmp_path):
+    # Nothing names its patient: only the skull tells that it is a visit of the later test patient.
+    write_study(tmp_path / f"{PATIENT}-before", **HEAD | {"frames": 6}, seed=0)
+    upload_folder(open_store(os.environ["ANGIOFLOW_INBOX"]), tmp_path)
+    (upload,) = (row["upload"] for row in cli("inbox", "--json").rows)
+    monkeypatch.setenv("ARGO_TOKEN", cluster.kubectl("create", "token", "argo").strip())
+    with cluster.forwarded("argo-server", 2746) as server:
+        words = [f"--server={server}", "--upload", upload, "--json"]
+        (row,) = cli("submit", "annotate-study", "-n", cluster.namespace, *words).rows
+        assert "--namespace" in cli("submit", "annotate-study", "-n", "no", *words, expect=2).stderr
+    assert (row["result"], row["studies"]) == ("succeeded", 1)
+
+
 def test_a_cohort_outlives_a_corrupt_study_and_a_deleted_pod(cluster, workspace, tmp_path, cli):
     cohort, rows = tmp_path / "cohort", ["study,patient,split"]
     for seed in range(STUDIES + 1):
-        write_study(cohort / f"{PATIENT}{seed}", head_mm=90, spacing_mm=1.1, frames=8, seed=seed)
+        write_study(cohort / f"{PATIENT}{seed}", **HEAD, seed=seed)
         rows.append(f"{PATIENT}{seed},{PATIENT} {seed},{'train' if seed else 'test'}")
     (cohort / "manifest.csv").write_text("\n".join(rows))
     broken = max((cohort / f"{PATIENT}{STUDIES}").glob("*.gz"))
-    broken.write_bytes(broken.read_bytes()[:50_000])
+    broken.write_bytes(broken.read_bytes()[:20_000])
     upload_folder(open_store(os.environ["ANGIOFLOW_INBOX"]), cohort)
 
+    cluster.kubectl("create", "configmap", "hold", f"--from-literal=sitecustomize.py={HOLD}")
     workflow = cluster.submit("annotate")
-    (victim, *_) = wait(
-        lambda: [
-            p for p in cluster.pods(workflow, "separation") if p["status"]["phase"] == "Running"
-        ]
-    )
+
+    def held():
+        running = {
+            n["name"] for n in cluster.nodes(workflow, "separation") if n["phase"] == "Running"
+        }
+        for pod in cluster.pods(workflow, "separation") if running else ():
+            name = pod["metadata"]["name"]
+            is_running = (
+                pod["metadata"]["annotations"]["workflows.argoproj.io/node-name"] in running
+            )
+            if is_running and "held" in cluster.kubectl(
+                "logs", name, "--container=main", check=False
+            ):
+                return pod
+        return None
+
+    victim = wait(held)
+    cluster.kubectl("delete", "configmap", "hold")
     cluster.kubectl("delete", "pod", victim["metadata"]["name"], "--grace-period=1")
     ending = cluster.ending(workflow)
     assert (ending["result"], ending["studies"], ending["set_aside"]) == (
@@ -143,18 +179,21 @@ def test_a_cohort_outlives_a_corrupt_study_and_a_deleted_pod(cluster, workspace,
     pods = cluster.pods(workflow, "separation")
     assert [pod["status"]["phase"] for pod in pods] == ["Succeeded"] * 2
     assert victim["metadata"]["uid"] not in {pod["metadata"]["uid"] for pod in pods}
+    assert len(cluster.nodes(workflow, "separation")) == 3
+    assert [pod["phase"] for pod in cluster.nodes(workflow, "anatomy")] == ["Succeeded"] * 2
 
     whole = cluster.get("workflow", workflow)
     batch = [node for node in whole["status"]["nodes"].values() if "batches(0:" in node["name"]]
-    assert len(json.dumps(whole)) + MAX_BATCHES * len(json.dumps(batch)) < 1_000_000
+    assert len(json.dumps(whole)) + USUAL_BATCHES * len(json.dumps(batch)) < 1_000_000
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("ANGIOFLOW_PRIVATE")
         local, _ = annotate([cohort], tmp_path / "local")
     assert len(local) == STUDIES
-    assert {each.study: sha256_of(Path(each.labels)) for each in local} == {
-        state.study: state.labels.labels.sha256 for state in dynamic_states(workspace)
-    }
+    states = {state.study: state for state in dynamic_states(workspace)}
+    assert len(states) == STUDIES + 1
+    for each in local:
+        assert sha256_of(Path(each.labels)) == states[each.study].labels.labels.sha256
     logs = cluster.run("argo", "logs", workflow)
     assert "set aside" in logs
     assert PATIENT not in logs + json.dumps(whole)
@@ -162,18 +201,28 @@ def test_a_cohort_outlives_a_corrupt_study_and_a_deleted_pod(cluster, workspace,
     assert broken.name in refused["reasons"][0]
 
 
-def test_submit_follows_a_run_of_one_study(cluster, workspace, cli, monkeypatch):
-    upload = next(row for row in cli("inbox", "--json").rows if row["state"] == "done")["upload"]
-    monkeypatch.setenv("ARGO_TOKEN", cluster.kubectl("create", "token", "argo").strip())
-    with cluster.forwarded("argo-server", 2746, "/") as server:
-        words = [f"--server={server}", "--upload", upload, "--json"]
-        (row,) = cli("submit", "annotate-study", "-n", cluster.namespace, *words).rows
-        assert "--namespace" in cli("submit", "annotate-study", "-n", "no", *words, expect=2).stderr
-    assert (row["result"], row["studies"]) == ("succeeded", 1)
+def test_the_review_app_takes_decisions_through_its_proxy_alone(cluster, workspace):
+    secret = {"X-Angioflow-Secret": cluster.credentials["proxySecret"]}
+    headers = {"Host": PROXY, "X-Forwarded-User": "ann"}
+    with cluster.forwarded("angioflow-review", 8642) as url:
+
+        def post(path, body, more=secret):
+            return urllib3.request(
+                "POST", f"{url}/api/{path}", json=body, headers=headers | more, timeout=300
+            )
+
+        assert post("queue", {}, more={}).status == 403
+        rows = wait(lambda: (r := post("queue", {"standing": ""}).json()["rows"])[STUDIES:] and r)
+        for row in rows:
+            revision = post(f"{row['study']}/state", {}).json()["revision"]
+            reply = post(f"{row['study']}/action", {"action": "accept", "revision": revision})
+            assert reply.status == 200, reply.data
+    for state in dynamic_states(workspace):
+        assert (state.accepted, state.decisions.history[-1].author) == (True, "ann")
 
 
 def test_the_trainer_waits_for_a_gpu_and_never_trains_without_it(cluster, workspace, node):
-    workflow = cluster.submit("train")
+    workflow = cluster.submit("train", "settings={training: {preset: compact}}")
 
     def waits_for(words):
         pods = cluster.pods(workflow, "trainer")
@@ -189,10 +238,13 @@ def test_the_trainer_waits_for_a_gpu_and_never_trains_without_it(cluster, worksp
     assert only_try["outputs"]["exitCode"] == "2"
     assert "No CUDA GPU" in cluster.run("argo", "logs", workflow)
     assert models.all_models(workspace) == []
+    (pair,) = workspace.read(layout.latest_key(layout.COHORT, "visits"), Visits).pairs
+    held_out = workspace.read(layout.latest_key(layout.COHORT, "dataset_builder"), Dataset).held_out
+    assert {case.study for case in held_out} == set(pair)
 
 
 def test_waiting_for_a_gpu_ends_and_the_schedule_waits_its_turn(cluster, workspace):
-    manual = cluster.submit("train")
+    manual = cluster.submit("train", "settings={training: {preset: compact}}")
     wait(lambda: cluster.pods(manual, "trainer"))
     install(cluster, "--set=retrain.enabled=true")
     (scheduled,) = wait(lambda: _scheduled(cluster))
@@ -209,11 +261,31 @@ def _scheduled(cluster):
     return sorted(each["metadata"]["name"] for each in found)
 
 
-def test_the_schedule_promotes_a_model_and_then_does_no_work(cluster, workspace):
+def _give_labelled_scans(location, folder):
+    """Ordinary CTA with its labels, and a model that a few steps fine-tune."""
+    phantom, rows = simulate(**HEAD, seed=9), ["study,patient,split,truth"]
+    scan = phantom.frame(phantom.arterial_frame)
+    write_nifti(folder / "labels.nii.gz", phantom.labels(phantom.arterial_frame))
+    for number in range(PAIRS):
+        write_nifti(folder / f"{number}.nii.gz", Volume(scan.voxels + number, scan.grid))
+        rows.append(f"{number}.nii.gz,{PATIENT} B{number},train,labels.nii.gz")
+    (folder / "pairs.csv").write_text("\n".join(rows))
+    assert ingest(folder / "pairs.csv", location, single=True)[1] == []
+    write_tiny_model(folder / "tiny", HEAD["spacing_mm"])
+    import_model(folder / "tiny", location, name="tiny")
+
+
+def test_the_schedule_promotes_a_model_and_then_does_no_work(cluster, workspace, tmp_path):
+    _give_labelled_scans(workspace.store.locate(""), tmp_path)
     install(cluster, "--set=retrain.enabled=true,gpu.enabled=false")
     first = wait(lambda: _scheduled(cluster))[0]
     ending = cluster.ending(first)
     assert (ending["result"], ending["model"]) == ("promoted", models.promoted_name(workspace))
+    pods = Counter(pod["templateRef"]["template"] for pod in cluster.nodes(first))
+    # One pod divides a step, and two do its batches. For the folds, `divide` is the first.
+    assert [pods[step] for step in ("cases", "preprocessing", "trainer")] == [3, 3, 2]
+    model = models.model_named(workspace, ending["model"])
+    assert (len(model.weights), len(model.studies)) == (2, STUDIES - 1 + PAIRS)
     second = wait(lambda: _scheduled(cluster)[1:])[0]
     install(cluster, "--set=gpu.enabled=false")
     assert cluster.ending(second)["result"] == "nothing_new"
@@ -263,27 +335,34 @@ def test_a_kill_for_memory_is_told_apart(cluster):
     assert cluster.ending(workflow)["result"] == "out_of_memory"
 
 
-def test_the_monitor_tells_the_story(cluster):
+def test_the_scheduled_verify_finds_rot(cluster, workspace):
+    frame = dynamic_states(workspace)[0].annotation.ingest.frames[0].image
+    workspace.store.write(frame.key, bytes(frame.size_bytes))
+    cluster.kubectl("create", "job", "verify", "--from=cronjob/angioflow-verify")
+    assert wait(lambda: workspace.read(layout.VERIFICATION, Verification)).damaged == 1
+    wait(lambda: frame.key in cluster.kubectl("logs", "job/verify"))
+
+
+def test_the_monitor_tells_the_story(cluster, workspace):
+    verdicts = Counter(state.annotation.verdict for state in dynamic_states(workspace))
     lines = [
         'angioflow_runs_total{pipeline="retrain",result="promoted"} 1.0',
         'angioflow_last_run{pipeline="retrain",result="nothing_new"} 1.0',
         'angioflow_last_run{pipeline="train",result="no_gpu"} 1.0',
         'angioflow_last_run_killed{pipeline="annotate"} 1.0',
         'angioflow_failures_total{cause="unreadable",stage="ingest"} 1.0',
-        f'angioflow_studies{{verdict="pass"}} {STUDIES}.0',
+        "angioflow_verify_damaged_files 1.0",
+        *(f'angioflow_studies{{verdict="{name}"}} {n}.0' for name, n in verdicts.items()),
     ]
-    with cluster.forwarded("angioflow-monitor", 9464, "/metrics") as url:
-        wait(lambda: lines[3] in urllib3.request("GET", f"{url}/metrics").data.decode())
+    with cluster.forwarded("angioflow-monitor", 9464) as url:
+        wait(lambda: lines[5] in urllib3.request("GET", f"{url}/metrics").data.decode())
         text = urllib3.request("GET", f"{url}/metrics").data.decode()
     assert [line for line in lines if line not in text] == []
     assert 'model="promoted"' in text
 
 
-def test_uninstalling_deletes_no_data(cluster, credentials, monkeypatch):
+def test_uninstalling_deletes_no_data(cluster, tmp_path):
     cluster.run("helm", "uninstall", "angioflow", "--wait")
-    install(cluster)
-    with cluster.forwarded("angioflow-s3", 9000, "/minio/health/cluster") as url:
-        use_s3(
-            monkeypatch, url, credentials["AWS_ACCESS_KEY_ID"], credentials["AWS_SECRET_ACCESS_KEY"]
-        )
-        assert models.promoted_name(Workspace.open("s3://angioflow/workspace"))
+    install(cluster, "--set=review.enabled=false")
+    with cluster.workspace(tmp_path) as workspace:
+        assert models.promoted_name(workspace)
