@@ -59,7 +59,7 @@ def test_corrections_and_models_labels_go_out_and_nifti_cannot(finished, workspa
     key, labels = layout.latest_key(subject, "segmenter"), f"{subject}/labels.nii.gz"
     write_nifti(workspace / labels, simulate(**HEAD, seed=3).labels(2).canonical())
     scan = space.read(key, SegmentedScan)
-    space.write(key, scan.model_copy(update={"labels": space.keep(labels)}))
+    space.write(key, scan.model_copy(update={"labels": space.keep(labels), "findings": []}))
     results, (failure,) = export([], workspace, tmp_path / "out")
     by_study = {result.study: result for result in results}
     assert_same_labels(by_study[finished.dicom.study].seg, corrected.labels)

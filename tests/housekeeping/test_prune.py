@@ -39,6 +39,7 @@ def test_what_a_user_saved_beside_a_result_stays(finished, workspace):
 
 
 def test_current_results_need_no_work_after_a_prune(finished, workspace):
+    build_dataset(workspace)
     before = files_of(workspace)
     prune(workspace, older_than_hours=0)
     assert files_of(workspace) == before
