@@ -60,11 +60,20 @@ def separate(
     kept = [not frame.motion.dropped for frame in frames]
     series = read_series(list(compress(frames, kept)), zones.cropped(bounding_box(zones.voxels)))
     report_progress("separation: fitting curves")
-    return separate_series(series, kept, algorithm_1=recipe == "paper" or sum(kept) == 2)
+    maps, flags, summary = _separate(series, kept, algorithm_1=recipe == "paper" or sum(kept) == 2)
+    # The volumes then take the frames' place in memory.
+    del series
+    artery, vein, peaks = (Volume(voxels.dense(v, v.dtype), flags.grid) for voxels, v in maps)
+    return Separation(artery, vein, peaks, flags, summary)
 
 
-def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> Separation:
-    """Fills the gaps of `series.hu` in place. `kept` says which of the study's frames it holds."""
+def _separate(
+    series: Series, kept: list[bool], *, algorithm_1: bool
+) -> tuple[list[tuple[VoxelSet, Array]], Volume, SeparationSummary]:
+    """The values of the artery, vein and time-to-peak volumes, then the flags and the summary.
+
+    Fills the gaps of `series.hu` in place. `kept` says which of the study's frames it holds.
+    """
     head, hu = series.head, series.hu
     gaps, missing = fill_gaps(hu, series.times_s)
     tissue_hu = hu[:, spread_out(len(head))][:, series.cranial[spread_out(len(head))]]
@@ -82,7 +91,7 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
     coarseness = max(np.median(head.grid.spacing_zyx_mm) / 0.5, 1)
     trusted[trusted] = bone_rim_hu(anatomy_hu, head[trusted]) * coarseness < MAX_TRUSTED_RIM_HU
 
-    bolus = find_bolus(hu[:, trusted], series.times_s)
+    bolus = find_bolus(hu.compress(trusted, axis=1), series.times_s)
     if another_scan:
         added_hu = repair_baseline(series, bolus) * np.float16(
             ADDED_SIGMAS * np.median(noises_hu[1:])
@@ -113,21 +122,19 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
     if algorithm_1:
         frames = (bolus.arterial_frame, bolus.venous_frame)
         phases = [np.subtract(hu[frame], hu[0], dtype=np.int16) for frame in frames]
-        volumes = [head.dense(phase, np.int16) for phase in suppress(*phases)]
+        shown, levels_hu = head, [phase.astype(np.int16) for phase in suppress(*phases)]
         noise_hu = [max(deviation_above(tissue_hu[frame] - tissue_hu[0]), 1.0) for frame in frames]
-        enhanced = head[np.maximum(*phases) > 2 * min(noise_hu)]
+        bright = np.maximum(*phases) > 2 * min(noise_hu)
+        enhanced, level_hu = head[bright], np.maximum(*levels_hu)[bright]
     else:
-        level_hu = np.clip(np.rint(split.enhancement_hu), -1000, 10_000)
-        volumes = [
-            split.voxels.dense(level_hu * (split.vessel == k), np.int16) for k in (ARTERY, VEIN)
-        ]
+        level_hu = np.clip(np.rint(split.enhancement_hu), -1000, 10_000).astype(np.int16)
+        shown, levels_hu = split.voxels, [level_hu * (split.vessel == k) for k in (ARTERY, VEIN)]
         noise_hu = split.noise_hu[typical].tolist()
-        enhanced = split.voxels
+        enhanced, level_hu = split.voxels, np.maximum(*levels_hu)
 
     flags = head.dense(series.cranial * np.uint8(Flag.CRANIAL), np.uint8)
     weight = ((family.directions[typical] @ family.filters / family.weights) ** 2).mean(axis=0)
     unseen = VoxelSet(head.flat[gaps[weight @ missing > MAX_MISSING_WEIGHT]], head.grid).dilated(1)
-    level_hu = np.maximum(*(volume.take(enhanced.flat) for volume in volumes))
     for flag, voxels in (
         (Flag.BONE_EDGE, enhanced[level_hu < 1.5 * rim_hu(enhanced)]),
         (Flag.AMBIGUOUS, split.voxels[split.ambiguous]),
@@ -160,16 +167,16 @@ def separate_series(series: Series, kept: list[bool], *, algorithm_1: bool) -> S
         metal_ml=flagged_ml(metal.flat),
         late_territories=split.territories.found,
     )
-    peaks_s = split.voxels.dense(split.time_to_peak_s, np.float32)
-    artery, vein, peaks, flagged = (Volume(v, head.grid) for v in (*volumes, peaks_s, flags))
-    return Separation(artery, vein, peaks, flagged, summary)
+    maps = [(shown, level) for level in levels_hu]
+    maps.append((split.voxels, split.time_to_peak_s.astype(np.float32)))
+    return maps, Volume(flags, head.grid), summary
 
 
 def _baseline_enhancement_hu(series: Series, vessels: Mask, bolus: Bolus, brain_hu: Array) -> float:
     """How much brighter than plain blood the arteries are in the first frame."""
     if series.subtracted:
         return 0.0
-    hu = series.hu[:, vessels]
+    hu = series.hu.compress(vessels, axis=1)
     arteries = hu[bolus.arterial_frame] > hu[bolus.venous_frame]
     first_hu = np.median(hu[0, arteries] if arteries.any() else hu[0])
     return max(0.0, float(first_hu - np.median(brain_hu)) - BLOOD_ABOVE_BRAIN_HU)

@@ -1,6 +1,7 @@
 """Split arteries from veins by each voxel's whole time curve, and by what it is connected to."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from angioflow.imaging.sparse import VoxelSet
 from angioflow.imaging.volume import Array, Floats, Mask
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import ARTERY, VEIN
-from angioflow.separation.connectivity import classify
+from angioflow.separation.connectivity import Kinds, classify
 from angioflow.separation.curve_family import CurveFamily, shows_shape
 from angioflow.separation.curve_fit import CurveFit, fit_curves
 from angioflow.separation.even_baseline import with_even_baseline
@@ -87,6 +88,8 @@ def find_vessels(
     middle = 0.5 if shows_shape(bolus.artery_hu) else _between_kinds(pieces, sound_pieces)
     shunt = find_shunt(core, sound[core_columns], _centred(pieces, middle))
     clear = np.bincount(pieces.of_voxel, fit.strength[core_columns] > CLEAR_SIGMAS * fit.noise) > 0
+    # Its values for each voxel of the head are large, and no longer needed.
+    fit = replace(fit, strength=np.empty(0), misfit_hu=np.empty(0))
     return Vessels(core, fit, pieces, middle, shunt, sound_pieces & clear & ~shunt)
 
 
@@ -94,18 +97,23 @@ def split_by_curves(series: Series, bolus: Bolus, found: Vessels, sound: Mask) -
     """Make each piece an artery or a vein, and give the voxels around it the same kind."""
     core, fit, pieces, middle = found.voxels, found.fit, found.pieces, found.middle
     family, shunt = fit.family, found.shunt
-    # Brain enhances too faintly to be timed by a few frames.
-    around = _surroundings(series, fit, core, sound & shows_shape(bolus.artery_hu), found.timed)
-    widths = breadth(pieces, bolus, series.times_s)
-    kinds = classify(_centred(pieces, middle), *widths, shunt, around)
 
-    halo = core.dilated(HALO_VOXELS)
-    columns = np.minimum(series.head.places_of(halo), len(series.head) - 1)
-    in_head = series.head.flat[columns] == halo.flat
-    voxels, columns = halo[in_head], columns[in_head]
-    hu = series.hu.take(columns, axis=1)
-    points = fit.points(hu)
-    own_lateness = family.lateness(np.array([voxels.blurred(axis, 0.4) for axis in points]))
+    def classified() -> Kinds:
+        # Brain enhances too faintly to be timed by a few frames.
+        around = _surroundings(series, fit, core, sound & shows_shape(bolus.artery_hu), found.timed)
+        widths = breadth(pieces, bolus, series.times_s)
+        return classify(_centred(pieces, middle), *widths, shunt, around)
+
+    with ThreadPoolExecutor(1) as pool:
+        classifying = pool.submit(classified)
+        halo = core.dilated(HALO_VOXELS)
+        columns = np.minimum(series.head.places_of(halo), len(series.head) - 1)
+        in_head = series.head.flat[columns] == halo.flat
+        voxels, columns = halo[in_head], columns[in_head]
+        hu = series.hu.take(columns, axis=1)
+        points = fit.points(hu)
+        own_lateness = family.lateness(np.array([voxels.blurred(axis, 0.4) for axis in points]))
+    kinds = classifying.result()
 
     piece, in_core = np.full(len(voxels), -1, np.int32), voxels.places_of(core)
     piece[in_core] = np.where(kinds.vessel[pieces.of_voxel] > 0, pieces.of_voxel, -1)

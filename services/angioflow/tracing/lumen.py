@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from angioflow.imaging.kernel import kernel
 from angioflow.imaging.volume import Array, Floats
+from angioflow.stage.threads import in_threads
 from angioflow.tracing.angiogram import USUAL_SHARPNESS, Angiogram
 
 WEIGHTS_FILE = "lumen.npz"
@@ -42,13 +43,18 @@ def lumen_probability(image: Angiogram) -> Floats:
     probability, places = sure.astype(np.float32), places_in_doubt(image)
     places = places[~sure[places]]
     *hidden, (weights, bias) = _layers()
-    for start in range(0, len(places), _BATCH):
+
+    def judge(start: int) -> None:
         batch = places[start : start + _BATCH]
         values = inputs(image, batch)
         for layer_weights, layer_bias in hidden:
             values = values @ layer_weights
             np.maximum(np.add(values, layer_bias, out=values), 0, out=values)
         probability[batch] = expit(values @ weights + bias)[:, 0]
+
+    if len(places):
+        judge(0)  # It fills the image's cached properties, which the threads then share.
+    list(in_threads(judge, range(_BATCH, len(places), _BATCH)))
     return probability
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from angioflow.imaging.resample import resample_labels
-from angioflow.imaging.sparse import VoxelSet
+from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.imaging.zones import Flag
 from angioflow.records.labels import ARTERY, ARTERY_VEIN, VEIN, LabelSet
@@ -79,11 +79,12 @@ def trace_vessels(
 def tree_summaries(
     labels: Volume, label_set: LabelSet, forests: Mapping[str, Forest]
 ) -> dict[str, TreeSummary]:
+    labelled = nonzero_voxels(labels)[1]
     values = {structure.name: structure.value for structure in label_set.structures}
     return {
         name: TreeSummary(
             volume_ml=round(
-                np.count_nonzero(labels.voxels == values[name]) * labels.grid.voxel_mm3 / 1000, 3
+                np.count_nonzero(labelled == values[name]) * labels.grid.voxel_mm3 / 1000, 3
             ),
             length_mm=round(forest.length_mm, 1),
             branches=len(forest.branches),

@@ -13,6 +13,7 @@ LEFT_OUT = NO_DATA + 1
 """Stands for the voxels that a `PackedHead` did not keep."""
 AIR_HU = -1000
 _CORNER_VOXELS = 4
+_BLOCK = 16
 
 
 def read_ct(path: Path) -> Volume:
@@ -47,9 +48,22 @@ def _mark_row_ends(hu: Array, padding: int) -> None:
         for y in range(hu.shape[1]):
             row = hu[z, y]
             start, stop = 0, len(row)
+            while start + _BLOCK <= stop and _all_are(row, start, padding):
+                start += _BLOCK
             while start < stop and row[start] == padding:
-                row[start] = NO_DATA
                 start += 1
+            while stop - _BLOCK >= start and _all_are(row, stop - _BLOCK, padding):
+                stop -= _BLOCK
             while stop > start and row[stop - 1] == padding:
                 stop -= 1
-                row[stop] = NO_DATA
+            row[:start] = NO_DATA
+            row[stop:] = NO_DATA
+
+
+@kernel
+def _all_are(row: Array, first: int, value: int) -> bool:
+    """For a block of voxels. With no early exit, that is one vector instruction."""
+    differences = np.int16(0)
+    for x in range(_BLOCK):
+        differences = np.int16(differences | (row[np.uint64(first + x)] ^ np.int16(value)))
+    return bool(differences == 0)

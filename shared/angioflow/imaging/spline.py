@@ -26,9 +26,12 @@ def blur_lacking_mm(slice_mm: float, thicker_mm: float) -> float:
 
 def runs_of(mask: Mask) -> Array:
     """A mask as rows of (z, y, first x, last x + 1), in memory order."""
-    edges = np.diff(mask, axis=2, prepend=False, append=False)
-    z, y, x = np.unravel_index(np.flatnonzero(edges), edges.shape)
-    return np.stack([z[::2], y[::2], x[::2], x[1::2]], axis=1)
+    runs = [np.empty((0, 4), np.int64)]
+    for z, plane in enumerate(mask):
+        edges = np.flatnonzero(np.diff(plane, axis=1, prepend=False, append=False))
+        y, x = np.divmod(edges, mask.shape[2] + 1)
+        runs.append(np.stack([np.full(len(y) // 2, z), y[::2], x[::2], x[1::2]], axis=1))
+    return np.concatenate(runs)
 
 
 def resample_evenly(
