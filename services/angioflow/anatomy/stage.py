@@ -7,7 +7,8 @@ from angioflow.anatomy.measure import Anatomy, measure
 from angioflow.anatomy.report import anatomy_report
 from angioflow.anatomy.request import AnatomyRequest, DynamicStudy
 from angioflow.anatomy.times import Dynamics
-from angioflow.imaging.stored import keep_volume, shared_volume, stored_volume
+from angioflow.imaging.frames import shown_frames
+from angioflow.imaging.stored import keep_volume, reading_ahead, shared_volume, stored_volume
 from angioflow.imaging.stored_frames import coarse_ct
 from angioflow.imaging.volume import Volume
 from angioflow.records.anatomy import AnatomyRecord
@@ -26,6 +27,16 @@ from angioflow.vessels.tree_files import keep_trees
 
 
 def run(request: AnatomyRequest, attempt: Attempt) -> AnatomyRecord:
+    study, shown = request.dynamic, []
+    # A frame without a coarse copy is small, and this stage reads it itself.
+    if study and study.frames[-1].coarse and request.labels.kind == "automatic":
+        shown = shown_frames(study.frames, request.labels.frame, study.separation.curves)
+    # Naming leaves a core idle, and the quality stage comes next.
+    with reading_ahead(attempt, shown):
+        return _measure_and_store(request, attempt)
+
+
+def _measure_and_store(request: AnatomyRequest, attempt: Attempt) -> AnatomyRecord:
     version, names = request.labels, request.settings.names
     labels = stored_volume(attempt, version.labels)
     scan = shared_volume(attempt, request.image) if request.image else None

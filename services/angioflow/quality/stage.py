@@ -1,7 +1,7 @@
 """The quality stage: a verdict with its reasons, and the study's report."""
 
-from angioflow.imaging.frames import venous_frame
-from angioflow.imaging.stored import stored_volume
+from angioflow.imaging.frames import shown_frames
+from angioflow.imaging.stored import shared_volume
 from angioflow.quality.report import write_study_report
 from angioflow.quality.request import QualityRequest
 from angioflow.quality.verdict import findings_of
@@ -15,9 +15,9 @@ from angioflow.vessels.swc import read_swc
 
 def run(request: QualityRequest, attempt: Attempt) -> Annotation:
     version, frames = request.tracing.labels, request.ingest.frames
-    shown = [frames[version.frame].image, frames[venous_frame(request.separation.curves)].image]
+    shown = shown_frames(frames, version.frame, request.separation.curves)
     reference, venous, labels, unsure = in_threads(
-        lambda file: stored_volume(attempt, file),
+        lambda file: shared_volume(attempt, file),
         filter(None, [*shown, version.labels, version.unsure]),
     )
     findings = findings_of(

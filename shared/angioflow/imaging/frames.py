@@ -1,14 +1,22 @@
 """Which frame of a dynamic study shows what, and how its frames lie to each other."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from angioflow.imaging.volume import Floats
-from angioflow.records.study import Curves, RegistrationRecord
+from angioflow.records.base import Artifact
+from angioflow.records.study import Curves, Frame, RegistrationRecord
 
 
 def venous_frame(curves: Curves) -> int:
     """The frame in which the veins are brightest."""
     return max((hu, frame) for frame, hu in enumerate(curves.vein_hu) if hu is not None)[1]
+
+
+def shown_frames(frames: Sequence[Frame], labelled: int, curves: Curves) -> list[Artifact]:
+    """The images that a study's report shows: the labelled frame, and the venous one."""
+    return [frames[labelled].image, frames[venous_frame(curves)].image]
 
 
 def baseline_frame(curves: Curves) -> int:

@@ -26,7 +26,12 @@ def hold_frame(frame: Frame, ct: Volume) -> bool:
 
 
 def frame_ct(attempt: Attempt, frame: Frame) -> Volume:
-    return held(f"ct {frame.image.sha256}") or read_ct(attempt.fetch(frame.image))
+    ct: Volume | None = held(f"ct {frame.image.sha256}")
+    if ct is None:
+        ct = read_ct(attempt.fetch(frame.image))
+        # A pod then needs room for a few frames, and not for all.
+        attempt.workspace.store.release([frame.image.key])
+    return ct
 
 
 def coarse_ct(attempt: Attempt, frame: Frame) -> Volume:
