@@ -1,6 +1,6 @@
 """Registration of a full-size hybrid study against SimpleITK, and what a first run compiles."""
 
-import json
+import argparse
 import tempfile
 import time
 
@@ -11,8 +11,9 @@ from angioflow.imaging.ct import read_ct
 from angioflow.imaging.volume import transform_points
 from angioflow.registration.gauss_newton import pyramid
 from angioflow.registration.series import align_series
+from angioflow.sources.frame_order import measured_times_s
 from angioflow.stage.threads import in_threads
-from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured, print_table
+from tests.benchmarks.common import ANGIOFLOW, CACHE, full_size_study, measured, print_table
 from tests.benchmarks.inputs import inputs_of
 
 
@@ -45,11 +46,14 @@ def first_run():
             measured([ANGIOFLOW, "annotate", study, "-o", f"{out}/{turn}"], **empty)
             for turn in range(2)
         )
-    print(f"A machine's first `annotate` compiles for {first.wall_s - second.wall_s:.0f} s.")
+    print(
+        f"A machine's first `annotate` takes {first.wall_s:.1f} s, which is "
+        f"{first.wall_s - second.wall_s:.1f} s more than its second."
+    )
 
 
 def registration(study, files):
-    times_s = [frame["time_s"] for frame in json.loads((study / "truth/frames.json").read_text())]
+    times_s = measured_times_s(files)
     volumes = [read_ct(file) for file in files]
     pyramid(volumes[0])
     start_s = time.perf_counter()
@@ -89,9 +93,14 @@ def registration(study, files):
 
 
 def main():
-    study = hybrid_study("default")
-    registration(study, sorted(study.glob("frames/*.nii.gz")))
-    first_run()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["registration", "first-run"])
+    only = parser.parse_args().only
+    if only != "first-run":
+        study = full_size_study()
+        registration(study, sorted(study.glob("frames/*.nii.gz")))
+    if only != "registration":
+        first_run()
 
 
 if __name__ == "__main__":

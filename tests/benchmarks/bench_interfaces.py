@@ -12,8 +12,8 @@ from pathlib import Path
 from angioflow.pipelines.cluster import WORKFLOWS
 from angioflow.store import layout
 from angioflow.store.locations import open_store
-from tests.benchmarks.common import ANGIOFLOW, CACHE, measured, print_table
-from tests.benchmarks.inputs import Inputs, inputs_of, make_black_blood
+from tests.benchmarks.common import ANGIOFLOW, CACHE, measured, print_table, warm_disk_cache
+from tests.benchmarks.inputs import Inputs, inputs_of, make_black_blood, make_scans
 from tests.servers import minio, upload_folder
 
 # A pod works on S3 alone. The large input goes the ways that a laptop and a cluster take.
@@ -151,11 +151,16 @@ COMMANDS = [
     ),
     Command(
         "segment",
-        "segment {scan} --model bench -o {workspace}",
-        "local.segment segment([scan], workspace, model='bench')",
+        "segment {scan} --model starter -o {workspace}",
+        "local.segment segment([scan], workspace, model='starter')",
         lambda inputs: [inputs.scan],
-        Pods("segment", settings="segmentation: {model: bench}"),
-        prepare="models import {model} --name bench -o {workspace}",
+        Pods("segment", settings="segmentation: {model: starter}"),
+        large=True,
+    ),
+    Command(
+        "segment 20 scans",
+        "segment {scans} --model starter -o {workspace}",
+        reads=lambda inputs: sorted(inputs.scans.iterdir()),
         large=True,
     ),
     Command(
@@ -305,9 +310,11 @@ class Route:
 
 
 def reading_s(files, clock):
-    """The best of two new processes, the first of which fills the disk cache."""
+    """In a new process, from the disk cache. If that is quick, the best of two."""
+    warm_disk_cache(files)
     command = [sys.executable, "-c", READER if files else "", *files]
-    return min(getattr(measured(command), clock) for _ in range(2))
+    seconds = getattr(measured(command), clock)
+    return min(seconds, getattr(measured(command), clock)) if seconds < 3 else seconds
 
 
 def rows(commands, routes, clock):
@@ -322,6 +329,7 @@ def rows(commands, routes, clock):
             if not route.offers(command):
                 cells.append("")
                 continue
+            warm_disk_cache(files)
             first = route.first(command)
             seconds, peak_gb = getattr(first, clock), max(peak_gb, first.peak_gb)
             cells.append(f"{seconds:.1f} s" + (f", {seconds / floor_s:.1f}x" if files else ""))
@@ -346,6 +354,8 @@ def main():
             commands = [each for each in COMMANDS if each.key in options.commands]
         if any(command.name.startswith("lsa ") for command in commands):
             make_black_blood(inputs)
+        if any("{scans}" in command.cli for command in commands):
+            make_scans(inputs)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             routes = [Route(name, inputs, Path(tempfile.mkdtemp(dir=folder))) for name in names]
             needs_s3 = any(name.endswith("S3") for name in names)

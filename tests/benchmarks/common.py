@@ -37,6 +37,12 @@ def hybrid_study(name):
     return folder
 
 
+def full_size_study():
+    """The folder whose `frames` and `truth` the speed benchmarks use."""
+    given = os.environ.get("ANGIOFLOW_BENCH_STUDY")
+    return Path(given) if given else hybrid_study("default")
+
+
 @dataclass
 class Measured:
     wall_s: float
@@ -72,6 +78,13 @@ def measured(command, **environment):
     if done.returncode:
         raise subprocess.CalledProcessError(done.returncode, command, output)
     return Measured(*map(float, usage.split()), output)
+
+
+def warm_disk_cache(paths):
+    """Read these files, or those in these folders, so that no command starts from the disk."""
+    for path in paths:
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            file.read_bytes()
 
 
 def print_table(columns, rows):

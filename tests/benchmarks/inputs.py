@@ -13,11 +13,10 @@ from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Volume
 from tests import dicom
-from tests.benchmarks.common import ANGIOFLOW, CACHE, hybrid_study, measured
+from tests.benchmarks.common import ANGIOFLOW, CACHE, full_size_study, measured
 
 SMALL_SEED = 9100
-# Enough for labels that look like vessels, which `segment` goes on to trace.
-MODEL_STEPS = 400
+MANY_SCANS = 20
 LSA_MODEL_STEPS = 200
 _LSA = CACHE / "inputs_lsa"
 
@@ -36,8 +35,8 @@ class Inputs:
     """Its arteries, without bone and with noise."""
     labels: Path
     truth: Path
-    model: Path
-    """`compact`, trained briefly on the cohort."""
+    scans: Path
+    """A folder of MANY_SCANS copies of `scan`, each with one voxel changed. See `make_scans`."""
     lsa_images: Path = _LSA / "cohort/images"
     """Two black-blood phantoms, at either size. `make_black_blood` writes this and the rest."""
     lsa_labels: Path = _LSA / "cohort/labels"
@@ -49,16 +48,26 @@ class Inputs:
 def inputs_of(size):
     folder = CACHE / f"inputs_{size}"
     small = folder / "cohort", folder / f"cohort/studies/phantom_{SMALL_SEED}"
-    cohort, study = small if size == "small" else [hybrid_study("default") / "frames"] * 2
+    cohort, study = small if size == "small" else [full_size_study() / "frames"] * 2
     volumes = [folder / f"{name}.nii.gz" for name in ("scan", "angiogram", "labels", "truth")]
-    inputs = Inputs(cohort, study, folder / "dicom", *volumes, folder / "model")
-    if not (inputs.model / "plans.json").exists():
+    inputs = Inputs(cohort, study, folder / "dicom", *volumes, folder / "scans")
+    if not (folder / ".complete").exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         (_write_phantoms if size == "small" else _write_hybrid_truth)(inputs)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             _derive(inputs, Path(scratch))
+        (folder / ".complete").touch()
     return inputs
+
+
+def make_scans(inputs):
+    if len(list(inputs.scans.glob("*"))) < MANY_SCANS:
+        inputs.scans.mkdir(exist_ok=True)
+        scan = read_volume(inputs.scan)
+        for number in range(MANY_SCANS):
+            scan.voxels[tuple(np.floor_divide(scan.grid.shape, 2))] = number
+            write_nifti(inputs.scans / f"scan{number:02}.nii.gz", scan)
 
 
 def make_black_blood(inputs):
@@ -109,5 +118,3 @@ def _derive(inputs, scratch):
         time = dicom.clock(8 * series)
         slices = dicom.placed(read_volume(frames[frame]), series=series, AcquisitionTime=time)
         dicom.write(inputs.dicom / f"series{series}", slices)
-    (trained,) = map(json.loads, angioflow("train", "--steps", MODEL_STEPS, "--json"))
-    angioflow("models", "export", trained["model"], inputs.model)
