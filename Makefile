@@ -16,7 +16,7 @@ PUBLISH ?= docker push
 IN_CLUSTER_NETWORK ?=
 ARGO := github.com/argoproj/argo-workflows/v4@v4.0.5
 
-.PHONY: setup demo docs pictures test pytest test-install test-cluster tools lint lint-script bench lock generate images test-servers-image
+.PHONY: setup demo docs pictures test pytest test-install test-cluster test-gpu tools lint lint-script bench bench-cluster lock generate images test-servers-image
 
 setup: $(READY)
 
@@ -84,6 +84,10 @@ pictures: $(READY)
 test-install: $(READY)
 	$(BIN)/python -m tests.install.check_installs
 
+# With the Python that it finds, since a machine with a GPU often has its own build of torch.
+test-gpu:
+	PYTHONPATH=shared:services:workflows $(firstword $(wildcard $(BIN)/python) python3) -m tests.gpu.check
+
 images:
 	for image in $(IMAGES); do \
 		name=$(REGISTRY)/angioflow-$$image:$(TAG); \
@@ -109,6 +113,12 @@ test-cluster: $(READY) tools images test-servers-image
 	ANGIOFLOW_TEST_REGISTRY=$(REGISTRY) ANGIOFLOW_TEST_TAG=$(TAG) \
 		$(IN_CLUSTER_NETWORK) $(BIN)/pytest -x -v tests/cluster
 
+STUDIES ?= 2000
+
+bench-cluster: $(READY) tools images test-servers-image
+	ANGIOFLOW_TEST_REGISTRY=$(REGISTRY) ANGIOFLOW_TEST_TAG=$(TAG) \
+		$(IN_CLUSTER_NETWORK) $(BIN)/python -m tests.benchmarks.bench_cluster --studies $(STUDIES)
+
 generate: $(READY)
 	$(BIN)/angioflow workflows > charts/angioflow/files/workflows.yaml
 	$(BIN)/python charts/dashboards.py charts/angioflow/files/dashboards
@@ -123,7 +133,7 @@ demo: $(READY)
 	test -f $(DEMO)/cohort/manifest.csv || $(BIN)/angioflow phantom -o $(DEMO)/cohort --studies 8 --held-out 2
 	$(BIN)/angioflow run $(DEMO)/cohort -o $(DEMO)/workspace --steps $(DEMO_STEPS) --minutes $(DEMO_MINUTES)
 
-BENCHMARKS ?= annotation verdicts dicom evaluation segmentation lsa_preparation lsa interfaces growth platform
+BENCHMARKS ?= annotation verdicts dicom evaluation segmentation models cache lsa_preparation lsa interfaces growth platform
 
 bench: $(READY) tools
 	for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.bench_$$name || exit; done
