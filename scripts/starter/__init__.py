@@ -1,0 +1,1 @@
+"""Rebuilds the starter model: `python -m scripts.starter DATA WORK`."""
