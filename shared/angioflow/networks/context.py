@@ -14,9 +14,9 @@ from angioflow.imaging.coarse import binned, largest_component
 from angioflow.imaging.resample import resample
 from angioflow.imaging.volume import Floats, Grid, Mask, Volume
 
-CHANNELS = ("known", "left", "aside", "back", "up", "depth", "front_level", "back_level")
+CHANNELS = ("known", "left", "aside", "back", "up", "depth", "artery_level", "vein_level")
 """All are 0 where the scan shows too little of a head."""
-KNOWN, LEFT, ASIDE, BACK, UP, DEPTH, FRONT_LEVEL, BACK_LEVEL = range(len(CHANNELS))
+KNOWN, LEFT, ASIDE, BACK, UP, DEPTH, ARTERY_LEVEL, VEIN_LEVEL = range(len(CHANNELS))
 STEP_VOXELS = 8
 """The side of a context cell, in the network's voxels."""
 PLACE_UNIT_MM = 40.0
@@ -24,8 +24,10 @@ LEVEL_UNIT_HU = 150.0
 
 _LEVEL_BLOCK_MM, _BRAIN_BLOCK_MM = 1.5, 3.0
 _DEPTH_UNIT_MM, _MAX_DEPTH_MM = 15.0, 30.0
-# More than a calcified pineal gland, and less than the large vessels of either half.
-_BRIGHTEST_ML = 0.35
+# The front of the brain holds the large arteries. Its midline holds the straight sinus, once that
+# is far enough back to be clear of the pineal gland and the posterior cerebral arteries.
+_SINUS_BEHIND_MM, _SINUS_ASIDE_MM = 32.0, 12.0
+_ARTERIES_ML, _SINUS_ML = 0.25, 0.1
 # The inner brain of an adult holds 600 ml or more, and spans over 90 mm each way. The middle of
 # a thinner slab or of a crop is not the head's.
 _MIN_BRAIN_ML, _MIN_SPAN_MM = 250, 55
@@ -35,7 +37,7 @@ def head_context(scan: Volume, network_grid: Grid) -> Floats:
     """Shape (CHANNELS, z, y, x), with a cell for each STEP_VOXELS of `network_grid`.
 
     `scan` is a whole CT in HU. Places are measured from the middle of the brain. The levels are
-    those of the brightest vessels before and behind it, which are mostly arteries and mostly veins.
+    how bright the large arteries and the straight sinus are, which tells the phase of contrast.
     """
     shape = -(-np.array(network_grid.shape) // STEP_VOXELS)
     cells = network_grid.subgrid(shape, [(STEP_VOXELS - 1) / 2] * 3, STEP_VOXELS)
@@ -52,11 +54,14 @@ def head_context(scan: Volume, network_grid: Grid) -> Floats:
     depth_mm = resample(_depth_mm(brain, coarse.grid), cells, fill=-_MAX_DEPTH_MM).voxels
     context[DEPTH] = depth_mm / _DEPTH_UNIT_MM
     inside = resample(Volume(brain, coarse.grid), fine.grid, nearest=True).voxels
-    behind = fine.grid.points_mm(np.argwhere(inside))[:, 1] > middle_mm[1]
-    values, rank = fine.voxels[inside], round(1000 * _BRIGHTEST_ML / fine.grid.voxel_mm3)
-    for channel, half in ((FRONT_LEVEL, values[~behind]), (BACK_LEVEL, values[behind])):
-        level_hu = np.partition(half, -rank - 1)[-rank - 1] - np.median(half)
-        context[channel] = level_hu / LEVEL_UNIT_HU
+    left_mm, back_mm, _ = (fine.grid.points_mm(np.argwhere(inside)) - middle_mm).T
+    values = fine.voxels[inside] - np.median(fine.voxels[inside])
+    for channel, region, volume_ml in (
+        (ARTERY_LEVEL, back_mm < 0, _ARTERIES_ML),
+        (VEIN_LEVEL, (back_mm > _SINUS_BEHIND_MM) & (abs(left_mm) < _SINUS_ASIDE_MM), _SINUS_ML),
+    ):
+        brightest = np.sort(values[region])[-round(1000 * volume_ml / fine.grid.voxel_mm3) :]
+        context[channel] = brightest[0] / LEVEL_UNIT_HU if brightest.size else 0
     return context
 
 
