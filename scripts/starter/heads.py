@@ -10,15 +10,15 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from scripts.starter import tubes
+from scripts.starter.sources import Sources
+from scripts.starter.tubes import Kind
 from torch.nn.functional import grid_sample, interpolate
 
 from angioflow.imaging.ct import AIR_HU
 from angioflow.imaging.volume import Array, Floats, Grid, Volume, transform_points
 from angioflow.phantom.anatomy import Tubes
 from angioflow.phantom.rasterise import draw_parts
-from scripts.starter import tubes
-from scripts.starter.sources import Sources
-from scripts.starter.tubes import Kind
 
 VOXEL_MM = 0.5
 GRID = Grid.axial((360, 432, 352), VOXEL_MM, (-88, -112, -102))

@@ -7,12 +7,16 @@ from nnunetv2.inference.sliding_window_prediction import compute_steps_for_slidi
 
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.head_region import coarse_ct, head_mask, head_region
-from angioflow.imaging.volume import Volume
+from angioflow.imaging.volume import Grid, Volume
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.preprocess import NetworkInput
 from angioflow.records.errors import BadInputError
-from angioflow.segmenter.scan_checks import label_findings, scan_warnings
-from angioflow.segmenter.sliding_window import label_volume, likeliest, tile_starts
+from angioflow.records.labels import ARTERY_VEIN
+from angioflow.segmenter.decision import Decision
+from angioflow.segmenter.label_checks import label_findings
+from angioflow.segmenter.predictor import Labelling
+from angioflow.segmenter.scan_checks import scan_warnings
+from angioflow.segmenter.sliding_window import label_volume, tile_starts
 from tests.nnunet import description_of, residual_plans
 from tests.phantoms import simulate
 
@@ -29,12 +33,15 @@ def test_tiles_lie_where_nnunet_puts_them(tile, more, overlap):
 @given(shape=st.tuples(*[st.integers(1, 20)] * 3), overlap=overlaps.filter(lambda o: o < 0.6))
 def test_every_voxel_gets_its_own_label_whatever_the_tiling(shape, overlap):
     wanted = np.random.default_rng(0).integers(5, size=shape)
-    source = NetworkInput(torch.from_numpy(wanted).float()[None], [np.eye(n) for n in shape])
+    image = torch.from_numpy(wanted).float()[None]
+    source = NetworkInput(image, [np.eye(n) for n in shape], Grid.axial(shape, 1.0))
 
-    def forward(tile):
+    def forward(tile, start):
+        inside = np.maximum(start, 0)
+        assert tile[0][tuple(inside - start)] == wanted[tuple(inside)]
         return torch.cat([(tile == value).float() for value in range(5)])
 
-    labels = label_volume(source, forward, (8, 6, 10), overlap, decide=likeliest)
+    labels = label_volume(source, forward, (8, 6, 10), overlap, decide=Decision())
     np.testing.assert_array_equal(labels, wanted)
 
 
@@ -68,9 +75,10 @@ def test_a_ct_model_refuses_what_is_no_cta(options, offset_hu, words, scheme):
 
 def test_labels_that_cannot_be_a_heads_vessels_fail():
     labels = simulate().labels(3)
-    assert label_findings(labels) == []
+    assert label_findings(Labelling(labels, 1), ARTERY_VEIN) == []
     for value in (0, 1):
-        (finding,) = label_findings(Volume(np.full_like(labels.voxels, value), labels.grid))
+        even = Volume(np.full_like(labels.voxels, value), labels.grid)
+        (finding,) = label_findings(Labelling(even, 1), ARTERY_VEIN)
         assert finding.verdict == "fail"
 
 

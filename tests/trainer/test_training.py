@@ -157,8 +157,8 @@ def test_an_export_runs_in_stock_nnunet_and_imports_again(out, prepared, tmp_pat
 
     assert import_model(folder, tmp_path / "elsewhere").model == name
     assert record(tmp_path / "elsewhere", name).training == record(out, name).training
-    equal = {"overlap": 0.5, "precision": "float32", "skip_air": False, "model": name}
-    chosen = load_settings(None, {"segmentation": equal})
+    equal = {"overlap": 0.5, "precision": "float32", "skip_air": False, "context": False}
+    chosen = load_settings(None, {"segmentation": equal | {"model": name}})
     (result,), _ = segment([scan], tmp_path / "elsewhere", chosen)
     assert len(np.unique(stock.voxels)) > 1
     # Stock's half-precision weights underflow towards the corners of a volume.
@@ -169,7 +169,7 @@ def test_an_export_runs_in_stock_nnunet_and_imports_again(out, prepared, tmp_pat
 def test_workers_keep_within_the_containers_memory(tmp_path, monkeypatch):
     monkeypatch.setattr("angioflow.trainer.workers.usable_cores", lambda: 8)
     (tmp_path / "memory.max").write_text("max\n")
-    unlimited = worker_count(1 << 20, tmp_path, tmp_path)
+    unlimited = worker_count(1 << 20, tmp_path)
     (tmp_path / "memory.max").write_text(f"{2 << 30}\n")
-    assert 1 == worker_count(1 << 20, tmp_path, tmp_path) < unlimited <= 7
-    assert worker_count(1 << 30, tmp_path, tmp_path) == 0
+    assert 1 == worker_count(1 << 20, tmp_path) < unlimited <= 7
+    assert worker_count(1 << 30, tmp_path) == 0

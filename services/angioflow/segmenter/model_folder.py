@@ -47,11 +47,14 @@ class ModelFolder:
         )
 
 
-def read_model_folder(folder: Path, orientation: str | None = None) -> ModelFolder:
-    """`orientation` is how the training images were stored, where the folder does not say."""
+def read_model_folder(
+    folder: Path, orientation: str | None = None, *, published: bool = False
+) -> ModelFolder:
+    """`orientation` is how the training images were stored, where the folder does not say.
+    `published` is for a folder of the paper's authors, which is then run as their script does."""
     exported = _exported_record(folder)
     task = exported.task if exported else "cta"
-    results = read_results_folder(folder, one_channel=task == "cta")
+    results = read_results_folder(folder, one_channel=task == "cta", published=published)
     orientation = orientation or (exported.orientation if exported else results.orientation())
     if orientation is None:
         raise BadInputError(

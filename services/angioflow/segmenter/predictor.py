@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, combinations
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,28 +18,39 @@ from angioflow.imaging.head_region import (
     head_region,
     touches_head,
 )
+from angioflow.imaging.head_summary import HeadSummary, summarise_head
 from angioflow.imaging.hounsfield import is_hounsfield
 from angioflow.imaging.resample import resample, resample_labels
-from angioflow.imaging.volume import Array, Box, Volume
+from angioflow.imaging.volume import Array, Box, Floats, Volume
 from angioflow.networks.architectures import build_network
+from angioflow.networks.context import context_of_patch, head_context
+from angioflow.networks.context_branch import context_stride
 from angioflow.networks.device import fastest_type
 from angioflow.networks.fast_forward import fast_forward
-from angioflow.networks.plans import TILE_KEY, NetworkPlan
-from angioflow.networks.preprocess import NetworkInput, as_trained, network_input
+from angioflow.networks.plans import ISOTROPIC_KEY, PAPER_SPACING_MM, TILE_KEY, NetworkPlan
+from angioflow.networks.preprocess import NetworkInput, as_trained, network_input, require_size
 from angioflow.networks.weights import Weights
 from angioflow.records.base import Recipe
 from angioflow.records.lsa import EVEN_ODDS, ODDS_STEP
+from angioflow.segmenter.decision import Decision
 from angioflow.segmenter.request import SegmentationSettings
-from angioflow.segmenter.sliding_window import label_volume, likeliest
+from angioflow.segmenter.sliding_window import label_volume
 
-PAPER_SPACING_MM = 0.468
 _OVERLAP: dict[Recipe, float] = {"default": 0.1, "paper": 0.5}
 _FREE_TILE_OVERLAP_VOXELS = 8
+TensorT = TypeVar("TensorT", torch.Tensor, torch.Tensor | None)
 
 
 def for_hemispheres(settings: SegmentationSettings) -> SegmentationSettings:
     """A black-blood hemisphere is small, so it is mirrored unless the user says otherwise."""
     return settings.model_copy(update={"mirror": settings.mirror is not False})
+
+
+@dataclass(frozen=True)
+class Labelling:
+    labels: Volume
+    confidence: float | None
+    """The mean probability that the network gave its vessel voxels' labels."""
 
 
 class Predictor:
@@ -54,6 +67,7 @@ class Predictor:
     ) -> None:
         self.plan, self._orientation = plan, orientation
         self._recipe, self._settings = recipe, settings
+        self._takes_context = plan.has_context and settings.context
         dtype = fastest_type(device) if settings.precision == "fastest" else torch.float32
         self._folds = [fast_forward(build_network(plan, w), device, dtype) for w in folds]
         mirror = recipe == "paper" if settings.mirror is None else settings.mirror
@@ -61,15 +75,25 @@ class Predictor:
         self._flips = list(chain(*(combinations(axes, n) for n in range(len(axes) + 1))))
 
     def __call__(self, scan: Volume) -> Volume:
+        return self.label(scan, summarise_head(scan) if self._takes_context else None).labels
+
+    def label(self, scan: Volume, summary: HeadSummary | None) -> Labelling:
+        """`summary` is that of `scan`."""
         turned = as_trained(scan, self._orientation, self.plan)
-        head = None
+        head, decision = None, Decision(self.plan.region_values)
         if (self._settings.skip_air or self._recipe == "paper") and is_hounsfield(turned.voxels):
             head = head_region(coarse_ct(turned))
-        if self._recipe == "paper":
-            labels = self._as_published(turned, head)
+        label = partial(self._label, decision, summary if self._takes_context else None)
+        if voxel_mm := self.plan.configuration.get(ISOTROPIC_KEY):
+            even = _isotropic(turned, voxel_mm)
+            head = head_region(coarse_ct(even)) if head and self._recipe != "paper" else None
+            labels = resample_labels(label(even, head), turned.grid)
+        elif self._recipe == "paper":
+            labels = _within_head(turned, head, label)
         else:
-            labels = Volume(self._label(turned, head), turned.grid)
-        return Volume(labels.oriented_like(scan.grid).voxels, scan.grid)
+            labels = label(turned, head)
+        on_own_grid = Volume(labels.oriented_like(scan.grid).voxels, scan.grid)
+        return Labelling(on_own_grid, decision.confidence)
 
     def odds(self, channels: Sequence[Volume]) -> Volume:
         """The one class's logits on the channels' grid, coded as `records.lsa.QuantisedLogits`
@@ -83,28 +107,21 @@ class Predictor:
         odds = Volume(self._slide(network_input(turned, self.plan), coded), turned[0].grid)
         return odds.oriented_like(channels[0].grid)
 
-    def _as_published(self, scan: Volume, head: Volume | None) -> Volume:
-        """Predict as the paper does: the head region alone, at the paper's voxel size."""
-        inside = head_mask(head, scan).voxels if head else np.ones(scan.grid.shape, bool)
-        masked = Volume(np.where(inside, scan.voxels, np.float32(AIR_HU)), scan.grid)
-        grid = scan.grid.cropped(head_box(head, scan)) if head else scan.grid
-        even = resample(masked, grid.respaced(PAPER_SPACING_MM), fill=AIR_HU)
-        labels = resample_labels(Volume(self._label(even, None), even.grid), scan.grid)
-        return Volume(labels.voxels * inside, scan.grid)
-
-    def _label(self, scan: Volume, head: Volume | None) -> Array:
+    def _label(
+        self, decide: Decision, summary: HeadSummary | None, scan: Volume, head: Volume | None
+    ) -> Volume:
         region = self._widened(head_box(head, scan), scan) if head else None
-        return self._slide(
-            network_input([scan], self.plan, region),
-            partial(likeliest, region_values=self.plan.region_values),
-            partial(touches_head, head, scan) if head else lambda _: True,
-        )
+        source = network_input([scan], self.plan, region)
+        wanted = partial(touches_head, head, scan) if head else lambda _: True
+        context = head_context(summary, source.grid) if summary else None
+        return Volume(self._slide(source, decide, wanted, context), scan.grid)
 
     def _slide(
         self,
         source: NetworkInput,
         decide: Callable[[torch.Tensor], Array],
         wanted: Callable[[Box], bool] = lambda _: True,
+        context: Floats | None = None,
     ) -> Array:
         tile, overlap = self.plan.patch, self._settings.overlap
         if overlap is None and self._recipe == "default" and TILE_KEY in self.plan.configuration:
@@ -112,7 +129,7 @@ class Predictor:
             overlap = _FREE_TILE_OVERLAP_VOXELS / max(tile)
         return label_volume(
             source,
-            self._mean_logits,
+            partial(self._mean_logits, context),
             tile,
             _OVERLAP[self._recipe] if overlap is None else overlap,
             decide=decide,
@@ -143,9 +160,15 @@ class Predictor:
             tile.append(int(unit * math.ceil(((size - shared) / count + shared) / unit)))
         return tile
 
-    def _mean_logits(self, tile: torch.Tensor) -> torch.Tensor:
+    def _mean_logits(
+        self, context: Floats | None, tile: torch.Tensor, start: Sequence[int]
+    ) -> torch.Tensor:
+        beside = None
+        if context is not None:
+            stride = context_stride(self.plan)
+            beside = torch.from_numpy(context_of_patch(context, start, tile.shape[1:], stride))
         passes = (
-            forward(tile.flip(axes)).flip(axes) if axes else forward(tile)
+            _flipped(forward(_flipped(tile, axes), _flipped(beside, axes)), axes)
             for forward in self._folds
             for axes in self._flips
         )
@@ -154,3 +177,29 @@ class Predictor:
             total += logits
         count = len(self._folds) * len(self._flips)
         return total.div_(count) if count > 1 else total
+
+
+def _flipped(values: TensorT, axes: Sequence[int]) -> TensorT:
+    return values.flip(axes) if axes and values is not None else values
+
+
+def _isotropic(scan: Volume, voxel_mm: float) -> Volume:
+    """As the paper's authors prepare a scan: linearly, from its first voxel, with nothing masked.
+    They leave a scan alone whose voxels are cubes already."""
+    step = voxel_mm / scan.grid.spacing_zyx_mm
+    if np.allclose(step, step[0], rtol=1e-6):
+        return scan
+    shape = np.rint(scan.grid.shape / step).clip(1)
+    require_size(shape, scan.grid)
+    return resample(scan, scan.grid.subgrid(shape, 0, step))
+
+
+def _within_head(
+    scan: Volume, head: Volume | None, label: Callable[[Volume, None], Volume]
+) -> Volume:
+    """Predict as the paper describes: the head region alone, at the paper's voxel size."""
+    inside = head_mask(head, scan).voxels if head else np.ones(scan.grid.shape, bool)
+    masked = Volume(np.where(inside, scan.voxels, np.float32(AIR_HU)), scan.grid)
+    grid = scan.grid.cropped(head_box(head, scan)) if head else scan.grid
+    even = resample(masked, grid.respaced(PAPER_SPACING_MM), fill=AIR_HU)
+    return Volume(resample_labels(label(even, None), scan.grid).voxels * inside, scan.grid)

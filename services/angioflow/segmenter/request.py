@@ -7,7 +7,7 @@ from pydantic import Field
 
 from angioflow.records.base import Artifact, Model, Recipe
 from angioflow.records.lsa import Channels, QuantisedLogits
-from angioflow.records.models import DeviceName, Name, Orientation, TrainedModel
+from angioflow.records.models import STARTER, DeviceName, Name, Orientation, TrainedModel
 from angioflow.records.segmentation import SegmentedScan as SegmentedScan
 from angioflow.stage.runner import Needs, Stage
 
@@ -22,6 +22,8 @@ class SegmentationSettings(Model):
     """The least share of a tile that the next one covers; 0.1, and 0.5 in the paper's recipe."""
     skip_air: bool = True
     """Leave out the tiles of a CT that hold no part of the head."""
+    context: bool = True
+    """Give the head's context to a model that takes it. Stock nnU-Net never does."""
     precision: Literal["fastest", "float32"] = "fastest"
 
 
@@ -41,6 +43,7 @@ class Prediction(Model):
 class ScanRequest(PredictionRequest):
     study: str
     widest_gap_mm: float | None = None
+    simulated: bool = False
 
 
 class OddsRequest(Model):
@@ -55,6 +58,8 @@ class ImportRequest(Model):
     """Changes when a file of the folder does."""
     name: Name | None
     orientation: Orientation | None
+    published: bool = False
+    """The folder is one of those that the paper's authors publish."""
     folder: Path = Field(exclude=True)
 
 
@@ -62,7 +67,7 @@ _STAGE = "angioflow.segmenter.stage"
 _ON_GPU = Needs("trainer", "6Gi", "16Gi", gpu=True)
 SEGMENTER = Stage(
     "segmenter",
-    2,
+    3,
     ScanRequest,
     SegmentedScan,
     f"{_STAGE}:segment_scan",
@@ -89,3 +94,11 @@ LSA_ODDS = Stage(
 MODEL_IMPORT = Stage(
     "model_import", 1, ImportRequest, TrainedModel, f"{_STAGE}:import_model", "trainer"
 )
+STARTER_FOLDER = Path(__file__).with_name("starter")
+"""The starter model, as `models export` writes one. `scripts/starter` rebuilds it."""
+
+
+def results_folder_of(given: Path) -> Path:
+    """The word `starter` stands for the model that ships, unless a model's folder has that name."""
+    is_word = given == Path(STARTER) and not (given / "plans.json").exists()
+    return STARTER_FOLDER if is_word else given

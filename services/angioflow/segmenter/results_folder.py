@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from angioflow.networks.architectures import build_network
-from angioflow.networks.plans import DESCRIPTION, PLANS, Json, NetworkPlan
+from angioflow.networks.plans import (
+    DESCRIPTION,
+    ISOTROPIC_KEY,
+    PAPER_SPACING_MM,
+    PLANS,
+    Json,
+    NetworkPlan,
+)
 from angioflow.networks.preprocess import NORMALISATIONS
 from angioflow.networks.results import BEST, FINAL
 from angioflow.networks.weights import Weights, read_checkpoint
@@ -55,15 +62,19 @@ def checkpoint_files(folder: Path) -> list[Path]:
     raise BadInputError(f"It has no fold_*/{FINAL} or {BEST}.", source=folder, code="model")
 
 
-def read_results_folder(folder: Path, *, one_channel: bool = True) -> ResultsFolder:
+def read_results_folder(
+    folder: Path, *, one_channel: bool = True, published: bool = False
+) -> ResultsFolder:
     try:
         plans, description = (json.loads((folder / n).read_bytes()) for n in (PLANS, DESCRIPTION))
         weights = {}
-        for file in checkpoint_files(folder):
+        for file in [folder / "fold_all" / BEST] if published else checkpoint_files(folder):
             checkpoint = read_checkpoint(file)
             weights[file.relative_to(folder).as_posix()] = checkpoint["network_weights"]
         name = checkpoint["init_args"]["configuration"]
         plan = NetworkPlan(_resolved(plans, name), description, name)
+        if published:
+            plan.configuration[ISOTROPIC_KEY] = PAPER_SPACING_MM
         if fault := _unsupported(plan, one_channel):
             raise BadInputError(f"This model cannot be run: {fault}.", code="model")
         for fold in weights.values():

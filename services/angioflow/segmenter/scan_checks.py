@@ -3,18 +3,20 @@
 import numpy as np
 
 from angioflow.imaging.contrast import has_contrast
+from angioflow.imaging.head_summary import HeadSummary
 from angioflow.imaging.hounsfield import is_hounsfield, require_hounsfield
 from angioflow.imaging.volume import Volume
 from angioflow.networks.plans import NetworkPlan
 from angioflow.records.errors import BadInputError
+from angioflow.records.models import TrainedModel
 from angioflow.records.segmentation import UNRELIABLE
 from angioflow.records.study import Finding
 
 _THICK_FACTOR = 2.0
 _BRAIN_HU, _BONE_HU = (5, 70), 900
-# The arteries of the circle of Willis alone hold more than the first, and a head's whole blood
-# volume is less than the second.
-_VESSEL_LIMITS_ML = (0.3, 400)
+# Training adds noise and weakens contrast by about this much.
+_NOISE_FACTOR, _CONTRAST_FACTOR = 1.6, 0.7
+_MIN_CONTRAST_TO_NOISE = 5.0
 
 
 def scan_warnings(scan: Volume, plan: NetworkPlan, widest_gap_mm: float | None = None) -> list[str]:
@@ -56,13 +58,32 @@ def _may_be_brain_alone(scan: Volume) -> bool:
     return bool(_BRAIN_HU[0] <= low <= middle <= _BRAIN_HU[1] and high < _BONE_HU)
 
 
-def label_findings(labels: Volume) -> list[Finding]:
-    """A result whose volume no head's vessels have fails."""
-    volume_ml = np.count_nonzero(labels.voxels) * labels.grid.voxel_mm3 / 1000
-    if _VESSEL_LIMITS_ML[0] <= volume_ml <= _VESSEL_LIMITS_ML[1]:
-        return []
-    message = (
-        f"The model labelled {volume_ml:.1f} ml, which cannot be a head's vessels. Check the scan, "
-        "or use a better trained model."
-    )
-    return [Finding(code="vessel_volume", verdict="fail", message=message)]
+def distance_findings(
+    head: HeadSummary | None, plan: NetworkPlan, model: TrainedModel | None, *, simulated: bool
+) -> list[Finding]:
+    """How the scan differs from those that the model learned on."""
+    training, reasons = model.training if model else None, {}
+    hardest = training.hardest if training else None
+    if training and not training.base and not (simulated or (model and model.is_starter)):
+        if all(study.simulated for study in training.studies):
+            reasons["simulated_model"] = "The model learned from simulated scans alone."
+    if head is None:
+        if plan.has_context and hardest:
+            reasons["part_of_head"] = (
+                "The scan shows only part of the brain, and the model learned on whole heads. It "
+                "may take arteries for veins; give the whole scan."
+            )
+    elif hardest and head.noise_hu > _NOISE_FACTOR * hardest.noise_hu:
+        reasons["noise"] = (
+            f"The noise is {head.noise_hu:.0f} HU, and the model learned on scans with up to "
+            f"{hardest.noise_hu:.0f}. Use a softer reconstruction, if there is one."
+        )
+    elif head.contrast_hu < max(
+        _MIN_CONTRAST_TO_NOISE * head.noise_hu,
+        _CONTRAST_FACTOR * hardest.contrast_hu if hardest else 0,
+    ):
+        reasons["weak_contrast"] = (
+            f"The large vessels are only {head.contrast_hu:.0f} HU brighter than the brain, in "
+            f"noise of {head.noise_hu:.0f} HU. Thin vessels will be missed."
+        )
+    return [Finding(code=code, verdict="check", message=text) for code, text in reasons.items()]

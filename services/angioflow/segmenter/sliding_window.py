@@ -15,7 +15,6 @@ import numpy as np
 import torch
 
 from angioflow.imaging.volume import Array, Box, Floats
-from angioflow.networks.fast_forward import Forward
 from angioflow.networks.preprocess import NetworkInput
 from angioflow.networks.resize import reach, resize
 from angioflow.stage.progress import report_progress
@@ -48,7 +47,7 @@ def tile_starts(size: int, tile: int, overlap: float) -> list[int]:
 
 def label_volume(
     source: NetworkInput,
-    forward: Forward,
+    forward: Callable[[torch.Tensor, Sequence[int]], torch.Tensor],
     tile: Sequence[int],
     overlap: float,
     *,
@@ -58,6 +57,7 @@ def label_volume(
     """Predict tile by tile, and return on the scan's grid the bytes that `decide` makes of the
     logits.
 
+    `forward` takes a tile, and the index of its first voxel in the network's input.
     A tile whose box on that grid is not `wanted` is left out.
     """
     axes = [_spans(back, size, overlap) for back, size in zip(source.back, tile, strict=True)]
@@ -69,7 +69,8 @@ def label_volume(
         report_progress("segmenting", done, len(tiles))
         padding = [side for span in reversed(spans) for side in span.padding]
         values = torch.nn.functional.pad(source.image[:, *(s.taken for s in spans)], padding)
-        share = resize(forward(values), [span.matrix for span in spans])
+        start = [span.taken.start - span.padding[0] for span in spans]
+        share = resize(forward(values, start), [span.matrix for span in spans])
         for cell in _cells(spans):
             corner = [span.given.start for span in spans]
             within = [slice(a - at, b - at) for (a, b), at in zip(cell, corner, strict=True)]
@@ -107,18 +108,3 @@ def _spans(back: Floats, tile: int, overlap: float) -> list[_Span]:
 
 def _cells(spans: Sequence[_Span]) -> Iterator[Cell]:
     return product(*(span.cells for span in spans))
-
-
-def likeliest(logits: torch.Tensor, region_values: Sequence[int] | None = None) -> Array:
-    if region_values is None and logits.is_cuda:
-        return logits.argmax(0).to(torch.uint8).cpu().numpy()
-    planes = logits.cpu().numpy()
-    labels = np.zeros(planes.shape[1:], np.uint8)
-    if region_values is not None:
-        for value, plane in zip(region_values, planes, strict=True):
-            labels[plane > 0] = value
-        return labels
-    # Nearly every voxel is background, and an argmax across planes is slow on a CPU.
-    vessel = planes[1:].max(axis=0) > planes[0]
-    labels[vessel] = planes[:, vessel].argmax(axis=0)
-    return labels

@@ -22,6 +22,7 @@ from angioflow.reporting.model_card import publish_card
 from angioflow.reporting.scan_report import write_scan_report
 from angioflow.segmenter.model_folder import ATLAS_FILES, read_model_folder
 from angioflow.segmenter.predictor import Predictor, for_hemispheres
+from angioflow.segmenter.published import LICENCE
 from angioflow.segmenter.request import (
     ImportRequest,
     OddsRequest,
@@ -31,7 +32,7 @@ from angioflow.segmenter.request import (
     SegmentationSettings,
     SegmentedScan,
 )
-from angioflow.segmenter.scan_checks import label_findings, scan_warnings
+from angioflow.segmenter.segment import segment
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt
 from angioflow.store import models
@@ -43,9 +44,15 @@ from angioflow.vessels.tree_files import keep_trees
 def segment_scan(request: ScanRequest, attempt: Attempt) -> SegmentedScan:
     scan = stored_volume(attempt, request.image)
     predictor, label_set = _predictor(request, attempt.workspace), request.model.label_set
-    warnings = scan_warnings(scan, predictor.plan, request.widest_gap_mm)
-    labels = predictor(scan)
-    findings = [*request.model.findings, *label_findings(labels)]
+    result = segment(
+        scan,
+        predictor,
+        label_set,
+        request.model,
+        widest_gap_mm=request.widest_gap_mm,
+        simulated=request.simulated,
+    )
+    labels, warnings, findings = result.labels, result.warnings, result.findings
     report_progress("measuring")
     forests = forests_of(labels, label_set)
     swc, morphometry = keep_trees(attempt, forests, label_set)
@@ -112,7 +119,8 @@ def _loaded(
 
 def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
     """Only weights and plain values are copied, so the copy is safe in stock nnU-Net too."""
-    workspace, read = attempt.workspace, read_model_folder(request.folder, request.orientation)
+    workspace = attempt.workspace
+    read = read_model_folder(request.folder, request.orientation, published=request.published)
     folder, exported, task, orientation = read.results, read.exported, read.task, read.orientation
     stamp = hashlib.sha256(f"{request.stamp} {orientation}".encode()).hexdigest()[:10]
     name = request.name or (exported.name if exported else f"imported-{stamp}")
@@ -134,10 +142,12 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
         weights=list(folder.weights),
         patients=exported.patients if exported else [],
         studies=exported.studies if exported else [],
-        patients_complete=False,
+        patients_complete=bool(exported and exported.is_starter),
         training=exported.training if exported else None,
         task=task,
         usual_noise=exported.usual_noise if exported else None,
+        licence=exported.licence if exported else LICENCE if request.published else None,
+        is_starter=bool(exported and exported.is_starter),
     )
     if known := models.find_model(workspace, name):
         workspace.store.delete(results.prefix)

@@ -24,6 +24,8 @@ class Progress(BaseModel):
     seconds: float = 0
     losses: list[float] = Field(default_factory=list)
     """The losses of the epoch in progress."""
+    skipped_in_a_row: int = 0
+    """The latest steps whose loss was no number."""
     history: list[Epoch] = Field(default_factory=list)
     smoothed_dice: float = 0
     best_dice: float = -1

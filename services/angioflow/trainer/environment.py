@@ -1,8 +1,11 @@
 """nnU-Net finds its folders in the environment, and prints as it goes."""
 
 import os
+import shutil
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -24,3 +27,10 @@ def nnunet_scratch() -> Iterator[Path]:
             redirect_stdout(nowhere),
         ):
             yield Path(folder)
+
+
+def can_compile() -> bool:
+    """Whether `torch.compile` has what it builds a GPU's kernels with."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    headers = Path(sysconfig.get_path("include"), "Python.h")
+    return bool(find_spec("triton")) and any(map(shutil.which, compilers)) and headers.exists()

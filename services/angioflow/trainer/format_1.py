@@ -45,7 +45,9 @@ def earlier_training(
         "base": base,
     }
     key = layout.record_key(layout.COHORT, "preprocessing", digest_of("preprocessing", 2, asked))
-    if request.one_of_several or not (data := workspace.read_if_sound(key, PreprocessedDataset)):
+    if request.one_of_several or request.settings.context:
+        return None
+    if not (data := workspace.read_if_sound(key, PreprocessedDataset)):
         return None
     settings = request.settings.model_dump(include={"minutes", "steps", "seed", "fine_tune"})
     asked = {

@@ -22,6 +22,7 @@ from angioflow.trainer.presets import Trainer
 
 # nnU-Net's smoothing of the validation Dice, by which it picks its best checkpoint.
 _DICE_MEMORY = 0.9
+_MOST_SKIPPED = 50
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def run_loop(
                 progress.seconds += step_s
                 _show(progress, budget)
                 if tick_s + step_s - saved_s >= checkpoint_s and not stop.is_set():
+                    _require_sound(trainer, progress)
                     save()
                     saved_s = tick_s = time.monotonic()
                     saved_step = progress.step
@@ -73,6 +75,7 @@ def run_loop(
             # A signal to the whole process group reaches the workers too.
             cause = "Training was stopped" if stop.is_set() else "A worker died (out of memory?)"
         if progress.step > saved_step or not cause:
+            _require_sound(trainer, progress)
             save()
     if cause:
         raise PassingFaultError(
@@ -104,11 +107,24 @@ def _batch(loader: Iterator[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _step(trainer: Trainer, progress: Progress) -> None:
+    statistics = [each for each in trainer.network.buffers() if each.is_floating_point()]
+    before = [each.clone() for each in statistics]
     loss = float(trainer.train_step(_batch(trainer.dataloader_train))["loss"])
     progress.step += 1
     if math.isfinite(loss):
         progress.losses.append(loss)
-    elif not all(weights.isfinite().all() for weights in trainer.network.parameters()):
+        progress.skipped_in_a_row = 0
+        return
+    # A GPU skips a step that overflowed, but batch norm has already taken its statistics in.
+    for now, then in zip(statistics, before, strict=True):
+        now.copy_(then)
+    progress.skipped_in_a_row += 1
+    _require_sound(trainer, progress)
+
+
+def _require_sound(trainer: Trainer, progress: Progress) -> None:
+    finite = all(tensor.isfinite().all() for tensor in trainer.weights().values())
+    if not finite or progress.skipped_in_a_row >= _MOST_SKIPPED:
         cause = f"Training diverged at step {progress.step:,}. Try another --seed."
         raise BadInputError(cause, code="diverged")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from angioflow.imaging.volume import Array
 from angioflow.networks.plans import NetworkPlan
+from angioflow.records.base import Artifact
 from angioflow.trainer.cache import Window
 from angioflow.trainer.request import PreparedStudy
 from angioflow.trainer.workers import end_with_trainer
@@ -23,6 +24,7 @@ _BACKGROUND_SHARES = np.array([0.03, 0.17, 0.65, 0.15])
 _OFF_CENTRE_SHARE = 0.45
 # A study's centres take 0.5 MB, in each worker.
 _STUDIES_REMEMBERED = 400
+_MOST_MAPS = 100
 _MOVING_S = 0.01
 
 
@@ -73,8 +75,11 @@ def _background_weights(values: Array, vessel_values: Array) -> Array:
 class MappedStudy:
     """A study's files, memory-mapped. Writing to an array changes no file."""
 
+    name: str
     phases: list[Array]
     """Each (channel, z, y, x), in the order of their frames."""
+    contexts: Array
+    """One for each phase, if the plans take the head's context."""
     target: Array
     centres: dict[Any, Array]
     """nnU-Net's `class_locations`."""
@@ -90,6 +95,8 @@ class PatchSource:
         self._window, self._trainer_id = window, os.getpid()
         self._labels, self._channels = range(plan.outputs), plan.channels
         self._centres: dict[str, dict[Any, Array]] = {}
+        self._maps: dict[str, Array] = {}
+        self._mapped_at = window.start.value
 
     def draw_study(self) -> MappedStudy:
         in_worker = os.getpid() != self._trainer_id
@@ -117,9 +124,18 @@ class PatchSource:
             rows = np.load(path(study.centres))["centres"]
             keys = {value: value or (-1, *self._labels) for value in self._labels}
             self._centres[key] = {name: rows[rows[:, 0] == value] for value, name in keys.items()}
-        # Mapped anew each time: an open map holds a file descriptor, and the file's disk space.
-        target, *phases = (
-            np.asarray(np.load(path(file), mmap_mode="c"))
-            for file in (study.target, *study.phases.values())
-        )
-        return MappedStudy([p[: self._channels] for p in phases], target, self._centres[key])
+        target, *phases = map(self._array, (study.target, *study.phases.values()))
+        contexts = self._array(study.contexts) if study.contexts else np.empty(0)
+        images = [phase[: self._channels] for phase in phases]
+        return MappedStudy(study.target.sha256, images, contexts, target, self._centres[key])
+
+    def _array(self, file: Artifact) -> Array:
+        """A new map costs a page fault for every few rows of a patch. But an open one holds a file
+        descriptor, and the disk space of a file that the cache has dropped."""
+        if self._mapped_at != self._window.start.value:
+            self._maps, self._mapped_at = {}, self._window.start.value
+        if (array := self._maps.get(file.key)) is None:
+            array = np.asarray(np.load(self._window.path(file), mmap_mode="c"))
+            if len(self._maps) < _MOST_MAPS:
+                self._maps[file.key] = array
+        return array

@@ -13,6 +13,7 @@ from angioflow.trainer.environment import DATASET, nnunet_scratch
 ORIENTATION = "RAS"
 """What the dataset's reader, SimpleITKIOWithReorient, turns every image to."""
 _SAMPLES_PER_CASE = 200_000
+_FEW_LABELS = 8
 _COMPACT_FINEST_MM = 0.45
 # Wide enough to tell contrast from dense bone, which nnU-Net's window around the labelled voxels
 # clips to one value. Zero stays at 0 HU, so that scaling the input acts like a stronger bolus.
@@ -71,7 +72,7 @@ def compact_plans(description: Json, spacings_zyx_mm: Sequence[Floats]) -> Json:
         "compact",
         description,
         plain_unet(
-            [8, 16, 32, 64],
+            [8 if len(description["labels"]) <= _FEW_LABELS else 16, 16, 32, 64],
             # At full resolution it only windows and mixes: that learns as fast, and predicts in
             # half the time. The next stage's strided kernel still sees every voxel.
             kernel_sizes=[[1, 1, 1], *[[3, 3, 3]] * 3],

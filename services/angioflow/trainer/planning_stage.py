@@ -12,9 +12,10 @@ import numpy as np
 from angioflow.imaging.nifti import read_grid
 from angioflow.imaging.stored import stored_volume
 from angioflow.imaging.volume import Volume
-from angioflow.networks.plans import CONFIGURATION, Json, NetworkPlan, read_plan
+from angioflow.networks.plans import CONFIGURATION, CONTEXT_KEY, Json, NetworkPlan, read_plan
 from angioflow.networks.results import keep_plan
 from angioflow.records.dataset import TrainingCase
+from angioflow.records.errors import BadInputError
 from angioflow.stage.progress import report_progress
 from angioflow.stage.runner import Attempt, run_stage
 from angioflow.store import layout
@@ -47,6 +48,14 @@ def plan_network(request: PlanningRequest, attempt: Attempt) -> Planned:
     else:
         plans = _kept_or_new(request, attempt, description, cases)
         configuration = plans["configurations"][CONFIGURATION]
+    is_ct = configuration["normalization_schemes"] == ["CTNormalization"]
+    if request.context and not is_ct:
+        cause = "Only a network for one CT in Hounsfield units can take the head's context."
+        raise BadInputError(f"{cause} Leave --context out.", code="settings")
+    if request.context is not None:
+        configuration = configuration | {CONTEXT_KEY: request.context}
+    elif request.preset == "compact" and is_ct and not request.base:
+        configuration = configuration | {CONTEXT_KEY: True}
     own = {"dataset_name": DATASET, "label_manager": "LabelManager"}
     plan = NetworkPlan(
         plans | own | {"configurations": {CONFIGURATION: configuration}}, description

@@ -24,12 +24,15 @@ from angioflow.networks.device import fastest_type
 from angioflow.networks.plans import CONFIGURATION, NetworkPlan
 from angioflow.networks.weights import Weights
 from angioflow.records.errors import BadInputError
+from angioflow.trainer.environment import can_compile
 from angioflow.trainer.patches import PatchSource
+from angioflow.trainer.piped_batches import handing_over
 from angioflow.trainer.workers import memory_limit_bytes, worker_count
 
 # In float32, before and after its normalisation.
 _BYTES_PER_FEATURE = 8
 _BACKGROUND_LOGIT = 4.0
+_NEW_BRANCH_SHARE = 0.1
 
 
 class Trainer(nnUNetTrainer):  # type: ignore[misc]
@@ -60,7 +63,11 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
 
     @classmethod
     def of(cls, plan: NetworkPlan, device: torch.device) -> "Trainer":
-        return cls(plan.plans, CONFIGURATION, "all", plan.description, device)
+        trainer = cls(plan.plans, CONFIGURATION, "all", plan.description, device)
+        # nnU-Net gives the coarsest output no weight, which leaves none if there is only one.
+        stages = plan.configuration["architecture"]["arch_kwargs"].get("n_stages", 0)
+        trainer.enable_deep_supervision = stages > 2
+        return trainer
 
     def prepare(self, sources: Sequence[PatchSource]) -> None:
         """Build the network, loss and optimiser. `sources` are for training and validation."""
@@ -80,13 +87,14 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
     @contextmanager
     def loading(self, workers: int | None) -> Iterator[None]:
         """Use within `nnunet_scratch`, which restores the environment."""
+        batch_bytes = 8 * self.batch_size * math.prod(self.configuration_manager.patch_size)
         if workers is None:
             # On a CPU, the network itself makes the best use of every core.
-            batch_bytes = 8 * self.batch_size * math.prod(self.configuration_manager.patch_size)
             workers = worker_count(batch_bytes) if self.device.type == "cuda" else 0
         os.environ["nnUNet_n_proc_DA"] = str(workers)  # noqa: SIM112
         # The loader would search the process for thread pools before every batch, in 7 ms.
-        with patch.object(data_loader, "threadpool_limits", ThreadpoolController().limit):
+        limit = patch.object(data_loader, "threadpool_limits", ThreadpoolController().limit)
+        with limit, handing_over(workers, batch_bytes):
             self.dataloader_train, self.dataloader_val = self.get_dataloaders()
             try:
                 yield
@@ -117,12 +125,14 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
 
     def start_from(self, weights: Weights, *, heads: bool) -> None:
         """Load another model's weights. Without `heads`, the output layers stay untrained."""
-        fresh = {
-            name: own
-            for name, own in self.weights().items()
-            if ".seg_layers." in name and not (heads and own.shape == weights[name].shape)
-        }
-        self._bare_network().load_state_dict({**weights, **fresh})
+        start = dict(self.weights())
+        for name, own in start.items():
+            if name not in weights:
+                # A context branch that the other model lacks starts with little effect.
+                start[name] = _NEW_BRANCH_SHARE * own
+            elif ".seg_layers." not in name or (heads and own.shape == weights[name].shape):
+                start[name] = weights[name]
+        self._bare_network().load_state_dict(start)
 
     def method(self) -> str:
         configuration = self.configuration_manager
@@ -142,6 +152,10 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
         """The network without torch.compile's wrapper."""
         network: torch.nn.Module = self.network._modules.get("_orig_mod", self.network)
         return network
+
+    def _do_i_compile(self) -> bool:
+        """On a GPU nnU-Net compiles its network, which fails without triton and a C compiler."""
+        return bool(super()._do_i_compile()) and can_compile()
 
     def get_tr_and_val_datasets(self) -> Sequence[PatchSource]:
         return self.sources

@@ -8,7 +8,14 @@ from angioflow.records.base import Artifact, Model
 from angioflow.records.dataset import Dataset, TrainingCase
 from angioflow.records.labels import LabelSet
 from angioflow.records.lsa import Network
-from angioflow.records.models import ComputeSettings, Fold, Name, Orientation, TrainedModel
+from angioflow.records.models import (
+    ComputeSettings,
+    Fold,
+    Name,
+    Orientation,
+    ScanTraits,
+    TrainedModel,
+)
 from angioflow.stage.runner import Needs, Stage, fingerprint
 
 PresetName = Literal["compact", "paper"]
@@ -57,6 +64,9 @@ class TrainingSettings(Model):
     seed: int = Field(0, ge=0, lt=2**31)
     fine_tune: Name | None = None
     """The model to start from, or PROMOTED."""
+    context: bool | None = None
+    """Train with the head's context, on mixed phases. By default for `compact` on CT; a model
+    that is fine-tuned keeps its own choice."""
     cache_gb: PositiveFloat = 100
     """The most training data that is at hand at once. A change does not make another model."""
 
@@ -97,6 +107,7 @@ class PlanningRequest(Model):
     preset: PreprocessingName
     base: TrainedModel | None
     """The model to fine-tune, whose plans are taken over."""
+    context: bool | None = None
 
 
 class Planned(Model):
@@ -120,6 +131,10 @@ class PreparedStudy(Model):
     """By case: (channel, z, y, x), normalised, in 16 bits."""
     target: Artifact
     centres: Artifact
+    contexts: Artifact | None = None
+    """(phase, channel, z, y, x), for plans that take the head's context."""
+    traits: list[ScanTraits] = Field(default_factory=list)
+    """Of the phases that show a whole head in CT."""
 
 
 class PreparedStudies(Model):
@@ -171,7 +186,7 @@ PLANNING = Stage(
 """Raising its version also discards the plans that workspaces have kept."""
 PREPROCESSING = Stage(
     "preprocessing",
-    3,
+    4,
     PreprocessingRequest,
     PreparedStudies,
     "angioflow.trainer.preprocessing_stage:preprocess",

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
+import numpy as np
+
 from angioflow.catalog.studies import latest
 from angioflow.networks.device import prepare_device
 from angioflow.networks.plans import CONFIGURATION, NetworkPlan
@@ -20,7 +22,7 @@ from angioflow.networks.results import (
     read_weights,
 )
 from angioflow.records.dataset import TrainingCase, grouped, has_sides
-from angioflow.records.models import TrainedModel, Training, TrainingStudy
+from angioflow.records.models import ScanTraits, TrainedModel, Training, TrainingStudy
 from angioflow.records.study import IngestRecord
 from angioflow.reporting.model_card import loss_plots, publish_card
 from angioflow.reporting.page import Section, write_page
@@ -65,6 +67,7 @@ def train(request: TrainingRequest, attempt: Attempt) -> TrainedModel:
 def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -> TrainedModel:
     """The model's files are kept in `attempt`."""
     # These take seconds to import, which a model that exists has no need of.
+    from angioflow.trainer.context_presets import CONTEXT_TRAINERS
     from angioflow.trainer.loop import Budget, describe, reseed, run_loop
     from angioflow.trainer.lsa_presets import LSA_TRAINERS
     from angioflow.trainer.presets import TRAINERS
@@ -91,7 +94,8 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         for cache in caches:
             stack.callback(cache.close)
             cache.move_to(budget.spent(progress))
-        trainer = (TRAINERS | LSA_TRAINERS)[request.preset].of(plan, device)
+        trainers = CONTEXT_TRAINERS if plan.has_context else TRAINERS | LSA_TRAINERS
+        trainer = trainers[request.preset].of(plan, device)
         if has_sides(request.label_set):
             trainer.mirror_axes = ()
         if request.base:
@@ -151,6 +155,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         training=_training(workspace, request, cases, progress, trainer.method(), device.type),
         task=request.dataset.task,
         usual_noise=request.dataset.usual_noise,
+        licence=base.licence if base else None,
     )
 
 
@@ -214,4 +219,14 @@ def _training(
         device=device,
         history=progress.history,
         notes=progress.notes,
+        hardest=_hardest([traits for study in request.data.studies for traits in study.traits]),
+    )
+
+
+def _hardest(scans: Sequence[ScanTraits]) -> ScanTraits | None:
+    if not scans:
+        return None
+    return ScanTraits(
+        noise_hu=float(np.percentile([scan.noise_hu for scan in scans], 95)),
+        contrast_hu=float(np.percentile([scan.contrast_hu for scan in scans], 5)),
     )

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import shutil
 import sys
 import threading
 from functools import cache
@@ -16,8 +15,6 @@ _MOST = 12
 _WORKER_BASE_BYTES = 500 << 20
 # Augmenting a batch needs a larger crop, sampling grids and copies.
 _WORKING_BATCHES = 12
-# nnU-Net queues at least 6 training and 3 validation batches, at both ends of a pipe.
-_QUEUED_BATCHES = 18
 
 
 def memory_limit_bytes(cgroup: Path = _CGROUP) -> int:
@@ -27,13 +24,11 @@ def memory_limit_bytes(cgroup: Path = _CGROUP) -> int:
     return min([machine_bytes, *(int(word) for word in words if word.isdigit())])
 
 
-def worker_count(batch_bytes: int, cgroup: Path = _CGROUP, shared: Path = Path("/dev/shm")) -> int:
+def worker_count(batch_bytes: int, cgroup: Path = _CGROUP) -> int:
     """How many processes prepare training batches. nnU-Net adds half as many for validation, and 0
     prepares them in this process."""
     # Half is left to the trainer and to the page cache.
     fitting = memory_limit_bytes(cgroup) / 2 / (_WORKER_BASE_BYTES + _WORKING_BATCHES * batch_bytes)
-    if shared.is_dir():
-        fitting = min(fitting, shutil.disk_usage(shared).free / batch_bytes - _QUEUED_BATCHES)
     return max(0, min(_MOST, usable_cores() - 1, int(fitting / 1.5)))
 
 

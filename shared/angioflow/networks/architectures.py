@@ -7,6 +7,7 @@ from dynamic_network_architectures.architectures import unet
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from angioflow.networks.context_branch import add_context_branch
 from angioflow.networks.highres import HighRes3DNet
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.weights import Weights
@@ -49,6 +50,8 @@ def build_network(plan: NetworkPlan, weights: Weights) -> nn.Module:
     # On the meta device, no time goes into initial weights.
     with torch.device("meta"), _Uninitialised():
         network = kind(input_channels=plan.channels, num_classes=plan.outputs, **arguments)
+        if plan.has_context:
+            add_context_branch(network)
     try:
         network.load_state_dict(weights, assign=True)
     except RuntimeError as error:

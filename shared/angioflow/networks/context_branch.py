@@ -19,7 +19,9 @@ _STAGE = 2
 def add_context_branch(network: nn.Module) -> None:
     widths = network.get_submodule("encoder").output_channels
     width = widths[: _STAGE + 1][-1]  # type: ignore[index]
-    first, last = (nn.Conv3d(*n, 1, bias=False) for n in ((len(CHANNELS), _HIDDEN), (_HIDDEN, width)))
+    first, last = (
+        nn.Conv3d(*n, 1, bias=False) for n in ((len(CHANNELS), _HIDDEN), (_HIDDEN, width))
+    )
     network.add_module(BRANCH, nn.Sequential(first, nn.LeakyReLU(), last))
 
 

@@ -6,12 +6,16 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-Forward = Callable[[torch.Tensor], torch.Tensor]
+from angioflow.networks.context_branch import forward_with_context
+
+Forward = Callable[[torch.Tensor, torch.Tensor | None], torch.Tensor]
 
 
 def fast_forward(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Forward:
-    """A fast function from a (channel, z, y, x) tile to its logits. It changes `network` in
-    place."""
+    """A fast function from a (channel, z, y, x) tile and its context, if any, to its logits.
+
+    It changes `network` in place.
+    """
     network.eval().requires_grad_(False)
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
         _fold_batch_norm(layers)
@@ -19,10 +23,13 @@ def fast_forward(network: nn.Module, device: torch.device, dtype: torch.dtype) -
             _keep_channels_last(layers)
     network.to(device=device, dtype=dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
-    def forward(tile: torch.Tensor) -> torch.Tensor:
-        batch = tile.to(device, dtype).movedim(0, -1).contiguous()[None].movedim(-1, 1)
+    def as_batch(values: torch.Tensor) -> torch.Tensor:
+        return values.to(device, dtype).movedim(0, -1).contiguous()[None].movedim(-1, 1)
+
+    def forward(tile: torch.Tensor, context: torch.Tensor | None) -> torch.Tensor:
         with torch.inference_mode():
-            logits: torch.Tensor = network(batch)[0]
+            beside = None if context is None else as_batch(context)
+            logits = forward_with_context(network, as_batch(tile), beside)[0]
         return logits.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
 
     return forward

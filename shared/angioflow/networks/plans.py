@@ -15,6 +15,11 @@ _MRI = re.compile(r"(?i)(?<![a-z])(mr[aiv]?|tof|t[12]|flair|swi)")
 CONFIGURATION = "3d_fullres"
 TILE_KEY = "angioflow_tile_size"
 """Set by plans whose network gives the same result on tiles larger than its patch."""
+CONTEXT_KEY = "angioflow_context"
+"""Set by plans whose network also takes the head's context."""
+PAPER_SPACING_MM = 0.468
+ISOTROPIC_KEY = "angioflow_isotropic_mm"
+"""Set by plans whose scans are resampled to this voxel size before nnU-Net gets them."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,10 @@ class NetworkPlan:
     @property
     def channels(self) -> int:
         return len(self.configuration["normalization_schemes"])
+
+    @property
+    def has_context(self) -> bool:
+        return bool(self.configuration.get(CONTEXT_KEY))
 
     @property
     def is_ct(self) -> bool:

@@ -46,6 +46,8 @@ class NetworkInput:
     """(channel, z, y, x)."""
     back: list[Floats]
     """For each axis, the matrix that takes the network's output to the scan's voxels."""
+    grid: Grid
+    """Of `image`."""
 
 
 def network_input(
@@ -58,12 +60,14 @@ def network_input(
     scan = channels[0]
     box = box or nonzero_box(scan)
     cropped = scan.grid.cropped(box)
-    back = []
+    back, start = [], []
     forward = _matrices(cropped, plan, "data")
+    step = np.divide(cropped.shape, [len(matrix) for matrix in forward])
     for axis, matrix in enumerate(_matrices(cropped, plan, "probabilities")):
         whole = np.zeros((scan.grid.shape[axis], matrix.shape[1]), np.float32)
         whole[box[axis]] = matrix
-        needed = reach(whole[region[axis]]) if region else slice(None)
+        needed = reach(whole[region[axis]]) if region else slice(0, None)
+        start.append((needed.start + 0.5) * step[axis] - 0.5)
         forward[axis] = forward[axis][needed]
         back.append(whole[:, needed])
     images = []
@@ -73,7 +77,8 @@ def network_input(
         # Cubic splines overshoot at edges.
         images.append(resize(image, forward).clamp_(low, high))
     # A whole head's one channel is not worth a copy.
-    return NetworkInput(torch.stack(images) if images[1:] else images[0].contiguous()[None], back)
+    image = torch.stack(images) if images[1:] else images[0].contiguous()[None]
+    return NetworkInput(image, back, cropped.subgrid(image.shape[1:], start, step))
 
 
 def network_target(
@@ -103,6 +108,18 @@ def nonzero_box(scan: Volume) -> Box:
     return box
 
 
+def require_size(shape: Array, scan: Grid) -> None:
+    """`shape` is the scan's at the model's voxel size."""
+    if shape.prod() > MAX_VOXELS or shape.max() > _MAX_SIDE:
+        extent = " x ".join(f"{mm:.0f}" for mm in scan.shape * scan.spacing_zyx_mm)
+        raise BadInputError(
+            f"It spans {extent} mm, which at the model's voxel size is past the limit of "
+            f"{MAX_VOXELS:,} voxels, or {_MAX_SIDE:,} a side. Crop it to the head, or mend the "
+            "voxel size in its header.",
+            code="geometry",
+        )
+
+
 def _normalised(voxels: Array, plan: NetworkPlan, channel: int) -> Floats:
     masked = plan.configuration["use_mask_for_norm"][channel]
     name = plan.configuration["normalization_schemes"][channel]
@@ -117,14 +134,7 @@ def _matrices(grid: Grid, plan: NetworkPlan, what: str) -> list[Floats]:
     """Onto the network's grid for `data` and `seg`; back from it for `probabilities`."""
     spacings = [grid.spacing_zyx_mm, np.array(plan.spacing_mm)]
     shapes = [np.array(grid.shape), np.rint(grid.shape * spacings[0] / spacings[1]).clip(1)]
-    if shapes[1].prod() > MAX_VOXELS or shapes[1].max() > _MAX_SIDE:
-        extent = " x ".join(f"{mm:.0f}" for mm in grid.shape * spacings[0])
-        raise BadInputError(
-            f"It spans {extent} mm, which at the model's voxel size is past the limit of "
-            f"{MAX_VOXELS:,} voxels, or {_MAX_SIDE:,} a side. Crop it to the head, or mend the "
-            "voxel size in its header.",
-            code="geometry",
-        )
+    require_size(shapes[1], grid)
     if what == "probabilities":
         spacings, shapes = spacings[::-1], shapes[::-1]
     options = plan.configuration[f"resampling_fn_{what}_kwargs"]

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from angioflow.networks.context_branch import BRANCH
 from angioflow.networks.plans import DESCRIPTION, PLANS, NetworkPlan
-from angioflow.networks.weights import Weights, read_checkpoint, write_checkpoint
+from angioflow.networks.weights import EXTRA_WEIGHTS, Weights, read_checkpoint, write_checkpoint
 from angioflow.records.base import Artifact
 from angioflow.records.models import TrainedModel
 from angioflow.stage.runner import Attempt
@@ -35,8 +36,10 @@ def keep_weights(
     attempt: Attempt, name: str, weights: Weights, plan: NetworkPlan, mirror_axes: Sequence[int]
 ) -> Artifact:
     """Store weights with all that stock nnU-Net needs to predict from them."""
+    extra = {name: tensor for name, tensor in weights.items() if name.startswith(BRANCH)}
     checkpoint = {
-        "network_weights": dict(weights),
+        "network_weights": {name: tensor for name, tensor in weights.items() if name not in extra},
+        EXTRA_WEIGHTS: extra,
         "trainer_name": "nnUNetTrainer",
         "init_args": {"configuration": plan.configuration_name},
         "inference_allowed_mirroring_axes": tuple(mirror_axes) or None,

@@ -11,6 +11,8 @@ import torch
 from angioflow.records.errors import BadInputError
 
 Weights = Mapping[str, torch.Tensor]
+EXTRA_WEIGHTS = "angioflow_weights"
+"""Where a checkpoint keeps the weights that stock nnU-Net's network has no place for."""
 
 # nnU-Net's log holds NumPy scalars, which NumPy 1 and 2 pickle under different names.
 _scalar = np.float32(0).__reduce__()[0]
@@ -30,7 +32,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             # Wrappers for several GPUs and for compilation leave these in front.
             name.removeprefix("module.").removeprefix("_orig_mod."): tensor
             for name, tensor in checkpoint["network_weights"].items()
-        }
+        } | checkpoint.get(EXTRA_WEIGHTS, {})
     except pickle.UnpicklingError as error:
         cause = "It is damaged, or holds objects that loading would run as code. It is not loaded."
         raise BadInputError(cause, source=path, code="model") from error

@@ -16,6 +16,11 @@ from angioflow.records.study import Finding
 DICE_FLOOR = 0.4
 """Below this Dice a model is not promoted. A vesselness filter reaches about half of it, and each
 default network, trained in full on simulated scans, well over it."""
+STARTER = "starter"
+STARTER_CAUTION = (
+    "The starter model has never seen a patient's CTA: it learned from simulated scans of one "
+    "real skull. Check and correct its labels, and then fine-tune it on them."
+)
 _FEWEST_STEPS = 100
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
@@ -68,6 +73,14 @@ class Epoch(Model):
     """Measured on patches. With the fold `all` they come from the training patients."""
 
 
+class ScanTraits(Model):
+    """What tells one CTA from another, for a network."""
+
+    noise_hu: float
+    contrast_hu: float
+    """The brighter of the large arteries and the straight sinus, above the brain."""
+
+
 class Training(Model):
     dataset: str
     dataset_key: str
@@ -87,6 +100,8 @@ class Training(Model):
     history: list[Epoch]
     notes: list[str]
     """Resumptions and damaged checkpoints."""
+    hardest: ScanTraits | None = None
+    """The most noise and the least contrast in its scans, but for the worst twentieth."""
 
 
 class Scanned(Protocol):
@@ -119,10 +134,16 @@ class TrainedModel(Model):
     task: Task = "cta"
     usual_noise: tuple[float, float] | None = None
     """The quartiles of the noise in its black-blood training scans."""
+    licence: str | None = None
+    """The terms of the weights, or of those that they began from, where they are known."""
+    is_starter: bool = False
+    """It ships with angioflow."""
 
     @property
     def findings(self) -> list[Finding]:
         """What holds for every scan that the model labels."""
+        if self.is_starter:
+            return [Finding(code="starter", verdict="check", message=STARTER_CAUTION)]
         if (training := self.training) is None or not training.history:
             return []
         dice = max(epoch.validation_dice for epoch in training.history)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from angioflow.networks.plans import NetworkPlan
-from angioflow.records.models import TrainedModel, Training
+from angioflow.records.models import STARTER_CAUTION, TrainedModel, Training
 from angioflow.reporting.headline import counted
 
 _LABEL_ORIGINS = {
@@ -21,7 +21,14 @@ def model_summary(model: TrainedModel, plan: NetworkPlan) -> list[str]:
         f"It takes {_modality(model, plan)}, and works on voxels of {size} mm.",
         f"It gives the labels {labels}.",
     ]
-    if training := model.training:
+    if plan.has_context:
+        lines.append(
+            "angioflow also tells it where in the head it is, and how bright the large vessels "
+            "are. Stock nnU-Net runs it without that, and confuses arteries and veins more often."
+        )
+    if model.is_starter:
+        lines.insert(0, STARTER_CAUTION)
+    elif training := model.training:
         lines += [_patients(training), _label_origins(training)]
         if training.base:
             lines.append(
@@ -34,13 +41,13 @@ def model_summary(model: TrainedModel, plan: NetworkPlan) -> list[str]:
             "These weights were trained elsewhere, in whole or in part. Whether they have seen a "
             "test patient cannot be checked."
         )
-    return lines
+    return [*lines, f"Licence: {model.licence}"] if model.licence else lines
 
 
 def _modality(model: TrainedModel, plan: NetworkPlan) -> str:
     if model.task == "lsa":
         return "one T1-weighted black-blood MRI"
-    if plan.is_ct:
+    if plan.takes_ct:
         return "one CT angiogram in Hounsfield units"
     names = ", ".join(map(str, plan.description.get("channel_names", {}).values()))
     return f"one image that is not CT (its dataset calls it {names or 'nothing'})"

@@ -15,6 +15,10 @@ PROGRESS_PAGE = "progress.html"
 EXPORTED_RECORD = "angioflow.json"
 _TOPICS = {"cta": "promotion", "lsa": "lsa_promotion"}
 _USES = {"cta": "CTA, with `segment`", "lsa": "black-blood MRI, with `lsa segment`"}
+_FIRST_STEPS = {
+    "cta": "`run` trains one, and --model starter gives rough labels to correct.",
+    "lsa": "`lsa run` trains one, and --model oof starts labels without.",
+}
 
 
 def model_key(name: str) -> str:
@@ -89,10 +93,9 @@ def model_or_promoted(workspace: Workspace, name: str | None, task: Task = "cta"
     if chosen := name or promoted_name(workspace, task):
         return model_named(workspace, chosen, task)
     known = ", ".join(m.name for m in all_models(workspace) if m.task == task) or "it has none"
-    start = " `lsa run` trains one, and --model oof starts labels without." * (task == "lsa")
     raise BadInputError(
-        f"No model is promoted. Give --model a results folder, or one of its models ({known})."
-        + start,
+        f"No model is promoted. Give --model a results folder, or one of its models ({known}). "
+        + _FIRST_STEPS[task],
         source=workspace.store.locate(""),
         code="model",
     )

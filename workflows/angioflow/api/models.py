@@ -7,6 +7,7 @@ from angioflow.api.arguments import StrPath, checked
 from angioflow.records.dataset import Task
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import Orientation
+from angioflow.segmenter.request import results_folder_of
 from angioflow.stage.extras import require_extra
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ _USES = {"cta": "CTA, with api.segment", "lsa": "black-blood MRI, with api.lsa_s
 
 
 def load_model(model: StrPath, task: Task, orientation: str | None = None) -> "ModelFolder":
-    folder = checked("model", model, Path)
+    folder = results_folder_of(checked("model", model, Path))
     orientation = checked("orientation", orientation, Orientation | None)
     if not folder.is_dir():
         raise BadInputError(

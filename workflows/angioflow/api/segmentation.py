@@ -35,19 +35,25 @@ def segment(
 ) -> Segmentation:
     """Label one ordinary CTA scan with a trained model, and name and measure its vessels.
 
-    `model` is an nnU-Net v2 results folder, such as `angioflow models export` writes. A model from
-    elsewhere that tells left from right needs `orientation`: where the x, y and z axes of its
+    `model` is an nnU-Net v2 results folder, such as `angioflow models export` writes, or "starter".
+    A model from elsewhere that tells left from right needs `orientation`: where the x, y and z axes of its
     training images point, such as "LPS".
     """
     chosen = as_settings(settings, {"anatomy.names": names})
     loaded = load_model(model, "cta", orientation)
-    from angioflow.segmenter.scan_checks import label_findings, scan_warnings
+    from angioflow.segmenter.segment import segment as segment_volume
 
     scan = single_scan(image, "single")
     predictor = loaded.predictor(chosen.recipe, chosen.segmentation, chosen.compute.device)
-    findings = findings_of_warnings(scan_warnings(scan.volume, predictor.plan, scan.widest_gap_mm))
-    labels = predictor(scan.volume)
-    findings += [*(loaded.exported.findings if loaded.exported else ()), *label_findings(labels)]
+    result = segment_volume(
+        scan.volume,
+        predictor,
+        loaded.label_set,
+        loaded.exported,
+        widest_gap_mm=scan.widest_gap_mm,
+        simulated=False,
+    )
+    labels, findings = result.labels, [*findings_of_warnings(result.warnings), *result.findings]
     found = measure(
         labels, loaded.label_set, names=name_set(chosen.anatomy.names), image=scan.volume
     )

@@ -104,7 +104,7 @@ def import_(
     Parameters
     ----------
     folder
-        It holds plans.json, dataset.json and fold_*.
+        It holds plans.json, dataset.json and fold_*. `starter` is the model that ships.
     name
         What to call the model.
     orientation
@@ -113,6 +113,20 @@ def import_(
     require_extra("trainer")
     listed = models.import_model(folder, workspace, name=name, orientation=orientation)
     print_result(asdict(listed), as_json=as_json)
+
+
+@command.command
+def import_paper(
+    download: Annotated[Path, Parameter(help="The authors' download, unpacked.")],
+    /,
+    *,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """Take in the weights that the authors of the dynamic CTA paper publish (CC BY-NC-SA 4.0)."""
+    require_extra("trainer")
+    for listed in models.import_published(download, workspace):
+        print_result(asdict(listed), as_json=as_json)
 
 
 @command.command

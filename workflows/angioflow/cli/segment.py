@@ -46,7 +46,8 @@ def command(
     images
         NIfTI or DICOM scans, or folders of them.
     model
-        A model of the workspace (by default the promoted one), or an nnU-Net v2 results folder.
+        A model of the workspace (by default the promoted one), an nnU-Net v2 results folder, or
+        `starter`, which ships with angioflow.
     to
         A new folder. Each scan gets a copy of its labels there, named after it for `evaluate`, and
         a folder of its results.

@@ -36,7 +36,10 @@ class TrainingFlags:
     fold: str | None = None
     """The fold to validate on, or all (the default). Several, such as 0,1,2, make one model."""
     fine_tune: str | None = None
-    """A model of the workspace to start from, or `promoted`."""
+    """A model of the workspace to start from, `promoted` or `starter`."""
+    context: bool | None = None
+    """Tell the network where in the head it is, and train on mixed phases. compact does so by
+    default."""
     seed: int | None = None
     """Of the initial weights and the patches."""
 

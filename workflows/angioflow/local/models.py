@@ -17,9 +17,16 @@ from angioflow.pipelines.settings_file import in_words
 from angioflow.promotion.request import PROMOTION
 from angioflow.records.dataset import Task
 from angioflow.records.errors import BadInputError
-from angioflow.records.models import Judgement, Promotion, TrainedModel
+from angioflow.records.models import STARTER, Judgement, Promotion, TrainedModel
 from angioflow.records.scores import measure_name
-from angioflow.segmenter.request import MODEL_IMPORT, ImportRequest
+from angioflow.reporting.headline import headline
+from angioflow.segmenter.published import published_folders
+from angioflow.segmenter.request import (
+    MODEL_IMPORT,
+    STARTER_FOLDER,
+    ImportRequest,
+    results_folder_of,
+)
 from angioflow.stage.runner import run_stage
 from angioflow.store import layout, models
 from angioflow.store.workspace import Workspace
@@ -37,6 +44,7 @@ class Listed:
     """By class and phase, from the latest scoring."""
     folder: str
     report: str
+    licence: str | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,8 @@ class Judged:
     truth: str
     dice: dict[str, float]
     dice_against: dict[str, float]
+    scores: list[str]
+    """Each Dice of both, with its interval and its number of patients."""
     table: str
     evaluation: str
     """The evaluator's report."""
@@ -107,7 +117,30 @@ def import_model(
     orientation: str | None = None,
 ) -> Listed:
     """Take in an nnU-Net v2 results folder. No code from it is run."""
-    folder = Path(folder).expanduser().resolve()
+    return _import(results_folder_of(Path(folder)), workspace, name, orientation)
+
+
+def import_published(download: Path | str, workspace: Path | str) -> list[Listed]:
+    """Take in the models that the authors of the dynamic CTA paper publish."""
+    folders = published_folders(Path(download).expanduser().resolve())
+    return [_import(path, workspace, name, published=True) for name, path in folders.items()]
+
+
+def with_starter(space: Workspace, *names: str | None) -> None:
+    """Bring the starter model into the workspace, if it is one of these and is not there yet."""
+    if STARTER in names and not models.find_model(space, STARTER):
+        import_model(STARTER_FOLDER, space.store.locate(""))
+
+
+def _import(
+    folder: Path,
+    workspace: Path | str,
+    name: str | None,
+    orientation: str | None = None,
+    *,
+    published: bool = False,
+) -> Listed:
+    folder = folder.expanduser().resolve()
     if not (folder / "plans.json").is_file():
         cause = "It has no plans.json. Give the nnU-Net results folder that holds fold_*."
         raise BadInputError(cause, source=folder, code="model")
@@ -115,7 +148,9 @@ def import_model(
     marks = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     stamp = hashlib.sha256(repr(marks).encode()).hexdigest()
     try:
-        request = ImportRequest(stamp=stamp, name=name, orientation=orientation, folder=folder)
+        request = ImportRequest(
+            stamp=stamp, name=name, orientation=orientation, published=published, folder=folder
+        )
     except ValidationError as error:
         raise BadInputError(f"The {in_words(error)}") from error
     space = Workspace.open(workspace)
@@ -130,8 +165,9 @@ def model_name_of(space: Workspace, given: str | None, task: Task) -> str:
 
     A run fixes it at its start, so that a promotion does not split its scans between two models.
     """
-    if given and not models.find_model(space, given) and Path(given).expanduser().exists():
-        given = import_model(given, space.store.locate("")).model
+    if given and not models.find_model(space, given):
+        folder = results_folder_of(Path(given)).expanduser()
+        given = import_model(folder, space.store.locate("")).model if folder.exists() else given
     return models.model_or_promoted(space, given, task).name
 
 
@@ -161,6 +197,11 @@ def judged(run: Run) -> Judged:
         truth=_truth(judgement),
         dice=_dice(judgement, judgement.model),
         dice_against=_dice(judgement, judgement.against),
+        scores=[
+            headline(score, judgement.truth_kinds).replace(": ", f", {score.scans} scans: ", 1)
+            for score in judgement.scores
+            if score.metric == "dice"
+        ],
         table=space.locate(judgement.table),
         evaluation=space.locate(judgement.report),
         report=drawn_card(space, models.model_named(space, judgement.model)),
@@ -173,6 +214,7 @@ def _judge(
     names = {"promotion.candidate": model, "promotion.against": against}
     settings = changed(settings or Settings(), names)
     space = open_with_dataset(workspace, settings)
+    with_starter(space, model, against)
     task = models.model_named(space, model).task
     if against:
         models.model_named(space, against, task)
@@ -182,7 +224,9 @@ def _judge(
 
 def _listed(space: Workspace, model: TrainedModel) -> Listed:
     judgement, origin = models.latest_judgement(space, model.name), "imported"
-    if training := model.training:
+    if model.is_starter:
+        origin = "ships with angioflow, and learned from simulated scans alone"
+    elif training := model.training:
         origin = (
             f"{training.preset}, {training.steps:,} steps on {len(training.studies)} studies "
             f"of the dataset {training.dataset}"
@@ -196,6 +240,7 @@ def _listed(space: Workspace, model: TrainedModel) -> Listed:
         dice=_dice(judgement, model.name) if judgement else {},
         folder=results_folder(space, model),
         report=space.store.locate(models.card_key(model.name)),
+        licence=model.licence,
     )
 
 

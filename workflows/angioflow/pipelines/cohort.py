@@ -80,6 +80,7 @@ def _planning(task: Task, run: Run) -> PlanningRequest | None:
         description=plan.dataset.description,
         preset=plan.preprocessing,
         base=plan.base,
+        context=run.plan.settings.training.context,
     )
 
 

@@ -70,6 +70,7 @@ def _segmentation(run: Run, study: str) -> ScanRequest:
         study=study,
         image=frame.image,
         widest_gap_mm=frame.widest_gap_mm,
+        simulated=run.record(INGEST, study).simulated,
         model=model_or_promoted(run.workspace, settings.segmentation.model),
         recipe=settings.recipe,
         settings=settings.segmentation.model_copy(update={"model": None}),
