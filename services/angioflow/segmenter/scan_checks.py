@@ -64,9 +64,9 @@ def distance_findings(
     """How the scan differs from those that the model learned on."""
     training, reasons = model.training if model else None, {}
     hardest = training.hardest if training else None
-    if training and not training.base and not (simulated or (model and model.is_starter)):
-        if all(study.simulated for study in training.studies):
-            reasons["simulated_model"] = "The model learned from simulated scans alone."
+    studies = training.studies if training and not training.base else []
+    if studies and not simulated and all(study.simulated for study in studies):
+        reasons["simulated_model"] = "The model learned from simulated scans alone."
     if head is None:
         if plan.has_context and hardest:
             reasons["part_of_head"] = (

@@ -36,8 +36,8 @@ def segment(
     """Label one ordinary CTA scan with a trained model, and name and measure its vessels.
 
     `model` is an nnU-Net v2 results folder, such as `angioflow models export` writes, or "starter".
-    A model from elsewhere that tells left from right needs `orientation`: where the x, y and z axes of its
-    training images point, such as "LPS".
+    A model from elsewhere that tells left from right needs `orientation`: where the x, y and z axes
+    of its training images point, such as "LPS".
     """
     chosen = as_settings(settings, {"anatomy.names": names})
     loaded = load_model(model, "cta", orientation)
