@@ -46,6 +46,8 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
         "nnU-Net's augmentation"
     )
     fine_tuning_rate_share: ClassVar[float] = 0.1
+    batch_statistics_share: ClassVar[float] = math.inf
+    """After this share of the schedule, batch norm uses its running statistics."""
 
     def __init__(
         self,
@@ -104,7 +106,8 @@ class Trainer(nnUNetTrainer):  # type: ignore[misc]
 
     def set_progress(self, share: float) -> None:
         """Call before each step, with the share of the schedule that is behind."""
-        self.network.train()
+        if self.network.training != (wanted := share < self.batch_statistics_share):
+            self.network.train(wanted)
         self.lr_scheduler.step(share * self.num_epochs)
 
     def weights(self) -> Weights:
@@ -221,7 +224,9 @@ class CompactTrainer(AdamTrainer):
     )
     fine_tuning_rate_share = 0.3
     _WARM_UP_SHARE = 0.02
-    _BATCH_STATISTICS_SHARE = 0.3
+    # Four small patches are no sample of a head. The network comes to lean on their statistics,
+    # which prediction lacks, unless it ends its training on the running ones.
+    batch_statistics_share = 0.3
 
     @classmethod
     def of(cls, plan: NetworkPlan, device: torch.device) -> Trainer:
@@ -234,9 +239,6 @@ class CompactTrainer(AdamTrainer):
 
     def set_progress(self, share: float) -> None:
         super().set_progress(share)
-        # Four small patches are no sample of a head. The network comes to lean on their
-        # statistics, which prediction lacks, unless it ends its training on the running ones.
-        self.network.train(share < self._BATCH_STATISTICS_SHARE)
         for group in self.optimizer.param_groups:
             group["lr"] *= min(1.0, 0.1 + share / self._WARM_UP_SHARE)
 
