@@ -57,7 +57,9 @@ class Head:
 
 
 def simulate_head(sources: Sources, rng: Generator) -> Head:
-    pose = _turned(rng.normal((-4, 0, 0), (9, 4, 4)), rng.uniform(0.88, 1.04, 3))
+    pose = _turned(
+        rng.normal((-4, 0, 0), (9, 4, 4)), rng.uniform((0.94, 0.88, 0.86), (1.14, 1.04, 1.02))
+    )
     places_mm = transform_points(np.linalg.inv(pose), _LATTICE_MM)
     in_head_mm = (places_mm + _fields(3, 45, rng) * 2.5) * (rng.choice([-1, 1]), 1, 1)
     hu = _varied_bone(_warped(sources.head_hu, in_head_mm), rng)
@@ -82,6 +84,9 @@ def simulate_head(sources: Sources, rng: Generator) -> Head:
     if not from_graph:
         kinds[(trees > rng.uniform(0.3, 0.55)) & (kinds != Kind.CALCIUM)] = Kind.ARTERY
     kinds[hu < -300] = 0
+    # A graph from a larger head reaches through the vault.
+    vault = slice(round(GRID.indices_zyx((0, 0, 0))[0]), None)
+    kinds[vault][(kinds[vault] == Kind.ARTERY) & ~in_cranium[vault]] = 0
 
     blur_mm = rng.uniform(0.24, 0.42)
 

@@ -54,7 +54,9 @@ def read_sources(data: Path) -> Sources:
         read_volume(folder / f"{name}.nii.gz").canonical()
         for name in ("arteries", "veins", "brain")
     )
-    trees = ndimage.gaussian_filter(arteries.voxels.astype(np.float32) - veins.voxels, 0.5)
+    trees = ndimage.gaussian_filter(
+        np.subtract(arteries.voxels, veins.voxels, dtype=np.float32), 0.5
+    )
     trees_middle_mm, trees_size_mm = _extent_mm(brain.voxels > 0, brain.grid)
     return Sources(
         head_hu=_centred(fine, head.grid.subgrid(fine.shape, [-0.25] * 3, 0.5), middle_mm),

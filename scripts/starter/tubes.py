@@ -15,7 +15,7 @@ from angioflow.phantom.trees import smooth_path
 
 # The graphs' own numbers for the tops of both carotids and of the basilar artery.
 _CIRCLE_JUNCTIONS = (3, 4, 18)
-_CIRCLE_MM = np.array([0, -14, -24])
+_CIRCLE_MM = np.array([0, -14, -14])
 
 
 class Kind(IntEnum):
@@ -50,7 +50,7 @@ def graph_arteries(graph: ArteryGraph, rng: Generator) -> Iterator[Tubes]:
     """The graphs keep only forks, tips and lengths, so the bends are random."""
     circle = graph.points_mm[np.isin(graph.junction, _CIRCLE_JUNCTIONS)].mean(axis=0)
     points = graph.points_mm - circle + rng.normal(_CIRCLE_MM, (2, 5, 5))
-    scale = rng.uniform(0.85, 1.2)
+    scale = rng.uniform(0.7, 1.15)
     for (a, b), length, radius in zip(graph.edges, graph.length_mm, graph.radius_mm, strict=True):
         path = winding(points[a], points[b], length, rng)
         yield tube(path, max(scale * radius, 0.45), Kind.ARTERY, rng)
@@ -64,8 +64,8 @@ def neck_vessels(rng: Generator) -> Iterator[Tubes]:
     """Carotid and vertebral arteries, from the skull base down. They cut their own canals."""
     for side in (-1, 1):
         for waypoints, radius_mm in (
-            ([(13, -22, -36), (14, -8, -46), (26, -2, -58), (27, -4, -80), (27, -4, -125)], 2.4),
-            ([(3, 2, -52), (11, 16, -68), (24, 20, -78), (29, 8, -86), (17, 6, -125)], 1.7),
+            ([(13, -22, -22), (14, -10, -32), (26, -4, -44), (27, -4, -70), (27, -4, -125)], 2.4),
+            ([(3, 4, -42), (11, 16, -58), (24, 22, -68), (29, 10, -78), (17, 6, -125)], 1.7),
         ):
             knots = rng.normal(np.multiply(waypoints, (side, 1, 1)), 4) + rng.normal(0, 3, 3)
             yield tube(smooth_path(knots), radius_mm * rng.uniform(0.7, 1.2), Kind.ARTERY, rng)
@@ -79,11 +79,11 @@ def sinuses(cranial_depth_mm: Volume, rng: Generator) -> Iterator[Tubes]:
     for aside, inward, share in ((0, 0.02, 1), (-1, 0, 0.7), (1, 0, 0.7)):
         strand = sagittal * (1 - inward) + [aside * radius_mm * rng.uniform(0.4, 1.1), 0, 0]
         yield tube(strand, share * radius_mm * np.array([0.45, 1, 1.1]), Kind.VEIN, rng)
-    galen = rng.normal((0, 26, -4), (1.5, 5, 5))
+    galen = rng.normal((0, 24, 0), (1.5, 5, 5))
     straight = smooth_path([galen, galen + rng.normal((0, 9, 5), 1.5), sagittal[-1]])
     yield tube(straight, rng.uniform(1.4, 2.6, 3), Kind.VEIN, rng)
     for side in (-1, 1):
-        for start, radii_mm in (((2, -10, 4), (0.7, 1.2)), ((20, -8, -22), (0.6, 1.1))):
+        for start, radii_mm in (((2, -10, 4), (0.7, 1.2)), ((20, -10, -14), (0.6, 1.1))):
             path = winding(rng.normal(np.multiply(start, (side, 1, 1)), 2), galen, 52, rng)
             yield tube(path, radii_mm, Kind.VEIN, rng)
         if rng.random() < 0.7:
@@ -106,7 +106,7 @@ def look_alikes(skin_depth_mm: Volume, rng: Generator) -> Iterator[Tubes]:
         for _ in range(4):
             frond = plexus + ndimage.gaussian_filter1d(rng.normal(0, 3, plexus.shape), 1.5, axis=0)
             yield tube(frond, rng.uniform(0.8, 1.6), Kind.ENHANCING_TISSUE, rng)
-        for centre in (plexus[-3], (0, 20, -4), (13 * side, -20, -36), (14 * side, -10, -44)):
+        for centre in (plexus[-3], (0, 20, -4), (13 * side, -20, -22), (14 * side, -10, -32)):
             for _ in range(rng.integers(3)):
                 spot = rng.normal(centre, 2.5) + rng.normal(0, 0.8, (3, 3))
                 yield tube(spot, rng.uniform(0.6, 1.6), Kind.CALCIUM, rng)

@@ -173,3 +173,11 @@ def test_workers_keep_within_the_containers_memory(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text(f"{2 << 30}\n")
     assert 1 == worker_count(1 << 20, tmp_path) < unlimited <= 7
     assert worker_count(1 << 30, tmp_path) == 0
+
+
+def test_workers_hand_batches_over_without_shared_memory(out, monkeypatch, caplog):
+    # A file system with no free space.
+    monkeypatch.setattr("angioflow.trainer.piped_batches.SHARED_MEMORY", Path("/proc"))
+    trained = train(out, settings(steps=2, context=False, compute={"workers": 1}))
+    assert record(out, trained.model).training.steps == 2
+    assert "--shm-size" in caplog.text
