@@ -94,7 +94,8 @@ def test_a_run_killed_twenty_times_resumes_each_time(out):
 
 
 def test_sigterm_saves_and_damage_is_never_a_fresh_start(out):
-    chosen = settings(steps=40, cache_gb=1e-6, compute={"checkpoint_minutes": 1e-6, "workers": 1})
+    compute = {"checkpoint_minutes": 1e-6, "workers": 1}
+    chosen = settings(steps=40, context=False, cache_gb=1e-6, compute=compute)
     process = start(out, chosen)
     await_checkpoint(out, process, 2)
     os.kill(process.pid, signal.SIGTERM)
@@ -111,7 +112,7 @@ def test_sigterm_saves_and_damage_is_never_a_fresh_start(out):
         train(out, chosen)
 
     files[0].write_bytes(sound)
-    notes = record(out, train(out, settings(steps=40)).model).training.notes
+    notes = record(out, train(out, settings(steps=40, context=False)).model).training.notes
     assert notes == [f"The checkpoint of step {newest} was damaged.", f"Resumed at step {older}."]
 
 

@@ -22,7 +22,6 @@ _MAX_CONTACT_SHARE = 0.02
 
 @dataclass(frozen=True)
 class Shape:
-    volume_ml: float
     loose_share: float
     """Of the volume, in pieces under 0.02 ml. A head's vessels are a few large trees."""
     contact_share: float
@@ -32,32 +31,30 @@ class Shape:
     @classmethod
     def of(cls, labels: Volume, label_set: LabelSet) -> "Shape":
         voxels, values = nonzero_voxels(labels)
-        if not len(voxels):
-            return cls(0, 0, 0)
         voxel_ml = labels.grid.voxel_mm3 / 1000
         pieces_ml = np.bincount(component_numbers(voxels)) * voxel_ml
         artery, vein = (
             np.isin(values, [s.value for s in label_set.structures if s.vessel == kind])
             for kind in ("artery", "vein")
         )
-        pairs = voxels.pairs()
+        pairs = voxels.pairs
         touching = np.unique(pairs[:, artery[pairs].any(axis=0) & vein[pairs].any(axis=0)])
         return cls(
-            volume_ml=len(voxels) * voxel_ml,
             loose_share=float(pieces_ml[pieces_ml < _SMALL_PIECE_ML].sum() / pieces_ml.sum()),
             contact_share=len(touching) / len(voxels),
         )
 
 
 def label_findings(labelling: Labelling, label_set: LabelSet) -> list[Finding]:
-    shape, confidence = Shape.of(labelling.labels, label_set), labelling.confidence
-    if not _VESSEL_LIMITS_ML[0] <= shape.volume_ml <= _VESSEL_LIMITS_ML[1]:
+    labels, confidence = labelling.labels, labelling.confidence
+    volume_ml = np.count_nonzero(labels.voxels) * labels.grid.voxel_mm3 / 1000
+    if not _VESSEL_LIMITS_ML[0] <= volume_ml <= _VESSEL_LIMITS_ML[1]:
         message = (
-            f"The model labelled {shape.volume_ml:.1f} ml, which cannot be a head's vessels. Check "
+            f"The model labelled {volume_ml:.1f} ml, which cannot be a head's vessels. Check "
             "the scan, or use a better trained model."
         )
         return [Finding(code="vessel_volume", verdict="fail", message=message)]
-    reasons = {}
+    shape, reasons = Shape.of(labels, label_set), {}
     if confidence is not None and confidence < _MIN_CONFIDENCE:
         reasons["unsure"] = (
             f"The model is unsure: on average it gave its own labels a probability of "

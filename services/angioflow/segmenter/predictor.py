@@ -179,7 +179,7 @@ class Predictor:
         return total.div_(count) if count > 1 else total
 
 
-def _flipped(values: TensorT, axes: Sequence[int]) -> TensorT:
+def _flipped(values: TensorT, axes: tuple[int, ...]) -> TensorT:
     return values.flip(axes) if axes and values is not None else values
 
 

@@ -4,7 +4,7 @@ A small patch cannot tell an artery from a vein of the same brightness. Where it
 and which vessels hold the most contrast, can.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def head_context(head: HeadSummary | None, network_grid: Grid) -> Floats:
 
 
 def context_of_patch(
-    context: Floats, start: Sequence[int], size: Sequence[int], stride: Sequence[int]
+    context: Floats, start: Iterable[int], size: Iterable[int], stride: Iterable[int]
 ) -> Floats:
     """The cells at every `stride` voxels of a patch, which may reach past the scan."""
     z, y, x = (

@@ -19,9 +19,8 @@ _STAGE = 2
 def add_context_branch(network: nn.Module) -> None:
     widths = network.get_submodule("encoder").output_channels
     width = widths[: _STAGE + 1][-1]  # type: ignore[index]
-    first, last = (
-        nn.Conv3d(*n, 1, bias=False) for n in ((len(CHANNELS), _HIDDEN), (_HIDDEN, width))
-    )
+    first = nn.Conv3d(len(CHANNELS), _HIDDEN, 1, bias=False)
+    last = nn.Conv3d(_HIDDEN, width, 1, bias=False)
     network.add_module(BRANCH, nn.Sequential(first, nn.LeakyReLU(), last))
 
 
