@@ -94,7 +94,7 @@ def main():
         folder = Path(scratch)
         os.environ["ANGIOFLOW_HOME"] = str(folder / "home")
         # Compiling would take minutes. Stock nnU-Net, too, is timed without it.
-        os.environ.setdefault("nnUNet_compile", "f")  # noqa: SIM112
+        os.environ.setdefault("nnUNet_compile", "f")
         stand_in_for_an_install(folder)
         from angioflow.imaging.files import read_volume
         from angioflow.local.dataset_import import import_dataset
