@@ -19,7 +19,8 @@ from angioflow.reporting.colours import UNSURE_COLOUR, Colour
 from angioflow.reporting.page import figure, render
 from angioflow.stage.threads import in_threads
 
-_PIXELS = 600
+_MAX_PIXELS = 600
+_PIXELS_PER_VOXEL = 3
 _MARGIN_MM = 20.0
 _UNSURE_ALPHA = 110
 
@@ -83,6 +84,8 @@ def slice_figures(
     if len(unsure_mm):
         for plane in (AXIAL, CORONAL, SAGITTAL):
             cuts.append((plane, _fullest_mm(unsure_mm[:, plane.normal]), ", the most unsure"))
+    voxel_mm = min(each.grid.spacing_zyx_mm.min() for each in (image, labels))
+    pixels = min(round(_PIXELS_PER_VOXEL * width_mm / voxel_mm) + 1, _MAX_PIXELS)
     to_image = np.eye(4) if to_image is None else to_image
     black, white = _window(image, transform_points(to_image, labelled_mm), dark_vessels)
 
@@ -90,7 +93,7 @@ def slice_figures(
         plane, position_mm, remark = cut
         centre_mm = (low_mm + high_mm) / 2
         centre_mm[plane.normal] = position_mm
-        grid = _plane_grid(plane, centre_mm, width_mm)
+        grid = _plane_grid(plane, centre_mm, width_mm, pixels)
         step = _SLAB_STEP_MM / grid.spacing_zyx_mm[0]
         grid = grid.subgrid((slab, *grid.shape[1:]), (step * (1 - slab) / 2, 0, 0), (step, 1, 1))
         fill = AIR_HU if image.voxels.dtype.kind in "if" and image.voxels.itemsize > 1 else 0
@@ -138,12 +141,12 @@ def _window(image: Volume, labelled_mm: Floats, dark_vessels: bool) -> tuple[flo
     return (0.3 * white, 0.95 * white) if dark_vessels else (-0.15 * white, white)
 
 
-def _plane_grid(plane: Plane, centre_mm: Floats, width_mm: float) -> Grid:
-    pixel_mm = width_mm / _PIXELS
+def _plane_grid(plane: Plane, centre_mm: Floats, width_mm: float, pixels: int) -> Grid:
+    pixel_mm = width_mm / pixels
     matrix = np.eye(4)
     matrix[:3, :3] = pixel_mm * np.transpose([np.eye(3)[plane.normal], plane.down, plane.right])
     matrix[:3, 3] = centre_mm - np.add(plane.right, plane.down) * (width_mm - pixel_mm) / 2
-    return Grid((1, _PIXELS, _PIXELS), matrix)
+    return Grid((1, pixels, pixels), matrix)
 
 
 def _overlay(labels: Array, unsure: Array | None, colours: dict[int, Colour]) -> Image.Image:
@@ -157,8 +160,13 @@ def _overlay(labels: Array, unsure: Array | None, colours: dict[int, Colour]) ->
     shown = np.zeros_like(entries) if unsure is None else (unsure != 0).astype(np.uint16)
     for beside in (padded[2:, 1:-1], padded[:-2, 1:-1], padded[1:-1, 2:], padded[1:-1, :-2]):
         np.copyto(shown, beside, where=(beside != entries) & (beside > 0))
-    rgba = np.array(palette, np.uint8).view(np.uint32)[:, 0].take(shown)
-    return Image.fromarray(rgba.view(np.uint8).reshape(*labels.shape, 4))
+    rgba = np.array(palette, np.uint8)
+    if len(palette) > 256:
+        return Image.fromarray(rgba[shown])
+    # With a palette, the picture is a quarter of the data to compress.
+    picture = Image.fromarray(shown.astype(np.uint8))
+    picture.putpalette(rgba.tobytes(), "RGBA")
+    return picture
 
 
 def data_url(image: Image.Image, kind: str, **options: int) -> str:
