@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from angioflow.engine.plan import MapStep, StudyStep
 from angioflow.pipelines.cluster import WORKFLOWS
 from angioflow.store import layout
 from angioflow.store.locations import open_store
@@ -25,10 +26,10 @@ ROUTES = {
 
 @dataclass(frozen=True)
 class Pods:
-    """What Argo runs for a command: `plan`, then these steps, or else all and `finish`."""
+    """What Argo runs for a command: `plan`, then the steps up to `until`, or all and `finish`."""
 
     pipeline: str
-    steps: tuple[str, ...] = ()
+    until: str = ""
     settings: str = ""
 
 
@@ -75,7 +76,7 @@ COMMANDS = [
         "ingest {cohort} -o {workspace}",
         "local.ingest ingest([cohort], workspace)",
         frames,
-        Pods("annotate", ("ingest",)),
+        Pods("annotate", "ingest"),
         large=True,
         rerun=False,
     ),
@@ -92,7 +93,7 @@ COMMANDS = [
         "dataset -o {workspace}",
         "local.dataset build_dataset(workspace)",
         phases,
-        Pods("train", ("dataset_builder",)),
+        Pods("train", "dataset_builder"),
         after="annotate",
         large=True,
     ),
@@ -101,7 +102,7 @@ COMMANDS = [
         "train --steps 10 -o {workspace}",
         "local.train train(workspace, settings(training={'steps': 10}))",
         phases,
-        Pods("train", ("dataset_builder", "preprocessing", "trainer"), TEN_STEPS),
+        Pods("train", "trainer", TEN_STEPS),
         after="dataset",
     ),
     # What is left of it after `train`: to label the test set, score it and promote the model.
@@ -299,12 +300,21 @@ class Route:
 
         total = pod("plan", f"--output={output}", f"--settings={pods.settings}")
         pipeline = WORKFLOWS[pods.pipeline].pipeline
-        study_steps = [step.name for step in pipeline.study_steps]
-        batches = [[f"--batch={batch}"] for batch in range(int(output.read_text()))]
-        for step in pods.steps or study_steps + [s.name for s in pipeline.cohort_steps]:
-            for batch in batches if step in study_steps else [[]]:
-                total += pod("step", step, *batch)
-        if not pods.steps:
+        batches = int(output.read_text())
+        for step in (*pipeline.study_steps, *pipeline.cohort_steps):
+            if isinstance(step, MapStep):
+                total += pod("jobs", f"--name={step.name}", "--batch=divide", f"--output={output}")
+                for batch in range(int(output.read_text())):
+                    total += pod("jobs", step.name, f"--batch={batch}", f"--output={output}")
+            elif isinstance(step, StudyStep):
+                for batch in range(batches):
+                    total += pod("step", step.name, f"--batch={batch}")
+            else:
+                total += pod("step", step.name)
+            if step.name == pods.until:
+                break
+        else:
+            assert not pods.until, f"There is no step {pods.until}."
             total += pod("finish", "--status=Succeeded", f"--output={output}")
         return total
 
