@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from angioflow.stage.threads import usable_cores
 from tests import forked
 from tests.programs import hide_programs
 
@@ -35,6 +36,12 @@ LONGEST_FILES = (
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(LONGEST_FILES))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests often wait for a server or a browser."""
+    return usable_cores() + 1
 
 
 def pytest_collection_finish():

@@ -22,6 +22,8 @@ from io import StringIO
 from itertools import count
 from pathlib import Path
 
+import urllib3
+
 from angioflow.cli.main import main
 from angioflow.stage import runner
 from tests.faults.results import differences, results_in
@@ -107,6 +109,8 @@ class Lab:
     def __init__(self, folder):
         self.folder, self._numbers, self._watch = folder, count(), _Watch(folder)
         multiprocessing.set_start_method(None, force=True)  # As in a user's process.
+        # A killed server stays away until the command ends, so pauses between retries only wait.
+        urllib3.Retry.get_backoff_time = lambda _: 0
         os.environ["ANGIOFLOW_HOME"] = str(folder / "home")
         self.use_scratch(folder / "scratch")
 
