@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from angioflow.imaging.coarse import binned
@@ -109,6 +110,15 @@ def test_a_thin_sliced_first_scan_is_told_by_its_tube_voltage(gain):
     found = align_series(frames, np.array(phantom.times_s))
     assert 45 < found.misfit_hu[0] < 112
     assert found.ruined.tolist() == [gain == 1, False, False, False, False]
+
+
+def test_a_blurred_first_frame_is_not_taken_for_a_plain_scan():
+    phantom = simulate(seed=57, frames=4, head_mm=100)
+    first = phantom.frame(0)
+    blurred = Volume(ndimage.gaussian_filter(first.voxels, 1.1), first.grid)
+    found = align_series([pyramid(blurred), *pyramids(phantom)[1:]], np.array(phantom.times_s))
+    assert found.misfit_hu[0] < 112
+    assert found.ruined[0]
 
 
 def test_a_plain_first_scan_may_fit_less_well_than_the_phases():

@@ -8,10 +8,10 @@ from scipy import ndimage
 
 from angioflow.imaging.plain_scan import is_another_scan
 from angioflow.imaging.resample import resample_labels
-from angioflow.imaging.spline import THICKER, resample_evenly, runs_of
+from angioflow.imaging.spline import THICKER, resample_evenly, runs_of, sample_hu
 from angioflow.imaging.subtraction import SUBTRACTION_LEAD_S, with_zero_baseline
 from angioflow.imaging.tube_voltage import bone_gain, is_other_voltage, with_bone_gain
-from angioflow.imaging.volume import Floats, Grid, Mask, Volume
+from angioflow.imaging.volume import Floats, Grid, Mask, Volume, transform_points
 from angioflow.imaging.zones import Zone
 from angioflow.records.errors import BadInputError
 from angioflow.registration.gauss_newton import Skull, skull_region
@@ -19,7 +19,7 @@ from angioflow.registration.head import head_zones
 from angioflow.registration.ruined_frames import misfits_hu, ruined_frames
 from angioflow.registration.subtractions import phase_to_subtraction
 from angioflow.stage.threads import in_threads
-from angioflow.vessels.bolus import enhancing, find_bolus
+from angioflow.vessels.bolus import enhancing, find_bolus, spread_out
 
 Pyramid = list[Volume]
 
@@ -44,15 +44,14 @@ def align_series(
     # one that has thin slices.
     slices_mm = _slices_mm(frames)
     anchor = int(np.argmax(slices_mm < THICKER * slices_mm.min()))
-    zones, region, matrices, skull_hu = _align_with(frames, anchor)
-    plain_first = not subtractions and is_another_scan(
-        skull_hu[0], _later_hu(skull_hu), slices_mm[0], slices_mm.min()
-    )
-    ruined = ruined_frames(_at_one_voltage(skull_hu), plain_first=plain_first)
+    zones, region, skull, matrices = _align_with(frames, anchor)
+    plain_first = not subtractions and _is_plain_first(region, frames, matrices)
+    skull_hu = _skull_hu(skull, frames, matrices)
+    ruined = ruined_frames(skull_hu, plain_first=plain_first)
     if ruined[anchor]:
-        anchor = int(misfits_hu(_at_one_voltage(skull_hu)).argmin())
-        zones, region, matrices, skull_hu = _align_with(frames, anchor)
-        ruined = ruined_frames(_at_one_voltage(skull_hu), plain_first=plain_first)
+        anchor = int(misfits_hu(skull_hu).argmin())
+        zones, region, skull, matrices = _align_with(frames, anchor)
+        ruined = ruined_frames(_skull_hu(skull, frames, matrices), plain_first=plain_first)
     kept = np.flatnonzero(~ruined)
     if len(kept) < (2 if subtractions else 3):
         raise BadInputError(
@@ -84,11 +83,11 @@ def align_series(
     starts = [matrix @ np.linalg.inv(matrices[reference]) for matrix in matrices]
     matrices = list(in_threads(lambda i: skull.align(frames[i], starts[i]), range(len(frames))))
     matrices[reference] = np.eye(4)
-    misfit_hu = misfits_hu(_at_one_voltage(_skull_hu(skull, frames, matrices)))
+    misfit_hu = misfits_hu(_skull_hu(skull, frames, matrices))
     return Alignment(reference, matrices, to_subtraction, misfit_hu, ruined, zones, skull.probes_mm)
 
 
-def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, Volume, list[Floats], Floats]:
+def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, Volume, Skull, list[Floats]]:
     try:
         zones = head_zones(frames[anchor][1])
     except BadInputError as error:
@@ -96,32 +95,33 @@ def _align_with(frames: list[Pyramid], anchor: int) -> tuple[Volume, Volume, lis
         raise
     region = skull_region(zones)
     skull = Skull(frames[anchor], region)
-    matrices = list(in_threads(skull.align, frames))
-    return zones, region, matrices, _skull_hu(skull, frames, matrices)
+    return zones, region, skull, list(in_threads(skull.align, frames))
 
 
 def _slices_mm(frames: list[Pyramid]) -> Floats:
     return np.array([levels[-1].grid.spacing_zyx_mm[0] for levels in frames])
 
 
+def _is_plain_first(region: Volume, frames: list[Pyramid], matrices: list[Floats]) -> bool:
+    cells = np.argwhere(region.voxels)
+    points_mm = region.grid.points_mm(cells[spread_out(len(cells), 20_000)])
+    first_hu, *later_hu = (
+        sample_hu(levels[1], transform_points(matrix, points_mm))
+        for levels, matrix in zip(frames, matrices, strict=True)
+    )
+    slices_mm = _slices_mm(frames)
+    return is_another_scan(first_hu, np.median(later_hu, axis=0), slices_mm[0], slices_mm.min())
+
+
 def _skull_hu(skull: Skull, frames: list[Pyramid], matrices: list[Floats]) -> Floats:
-    """(frames, probes), as if all frames had the same slices."""
+    """(frames, probes), as if all had the same slices and voltage, so that only motion differs."""
     thickest_mm = float(_slices_mm(frames).max())
     posed = zip(frames, matrices, strict=True)
-    return np.array(list(in_threads(lambda each: skull.seen_in(*each, thickest_mm), posed)))
-
-
-def _later_hu(skull_hu: Floats) -> Floats:
-    """What the frames after the first agree on, even if one of them is ruined."""
-    later_hu: Floats = np.median(skull_hu[1:], axis=0)
-    return later_hu
-
-
-def _at_one_voltage(skull_hu: Floats) -> Floats:
-    """With the first frame's bone as bright as the others', so that only motion differs."""
-    if is_other_voltage(gain := bone_gain(skull_hu[0], _later_hu(skull_hu))):
-        return np.vstack([with_bone_gain(skull_hu[0], gain), skull_hu[1:]])
-    return skull_hu
+    hu = np.array(list(in_threads(lambda each: skull.seen_in(*each, thickest_mm), posed)))
+    # The baseline may be an earlier, unenhanced scan.
+    if is_other_voltage(gain := bone_gain(hu[0], hu[-1])):
+        hu[0] = with_bone_gain(hu[0], gain)
+    return hu
 
 
 def _moved(volume: Volume, matrix: Floats) -> Volume:

@@ -1,7 +1,7 @@
 """Tell whether a study's first frame is an earlier, unenhanced CT, as in multiphase CTA."""
 
 from angioflow.imaging.spline import THICKER
-from angioflow.imaging.tube_voltage import bone_gain, is_other_voltage
+from angioflow.imaging.tube_voltage import bone_gain, calcium_gain, is_other_voltage
 from angioflow.imaging.volume import Array
 
 
@@ -10,7 +10,10 @@ def is_another_scan(
 ) -> bool:
     """Whether it has thicker slices or another tube voltage than the later frames.
 
-    The values are those of the same places in the head, some of them bone.
+    The values are those of the same places, spread evenly over the head. A first frame that is
+    only blurred by motion is not another scan.
     """
-    thicker = first_slice_mm >= THICKER * later_slice_mm
-    return bool(thicker) or is_other_voltage(bone_gain(first_hu, later_hu))
+    if first_slice_mm >= THICKER * later_slice_mm:
+        return True
+    # Blur alone can mislead the first, and contrast in the first frame the second.
+    return all(is_other_voltage(gain(first_hu, later_hu)) for gain in (bone_gain, calcium_gain))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from angioflow.imaging.ct import NO_DATA
 from angioflow.imaging.volume import Array, Floats
 
 # What a voxel has above this is calcium.
@@ -19,6 +20,15 @@ def bone_gain(hu: Array, wanted_hu: Array) -> float:
         return 1.0
     gain = np.median((wanted_hu[bone] - SOFT_TISSUE_HU) / (hu[bone] - SOFT_TISSUE_HU))
     return float(np.clip(gain, 1 / MAX_BONE_GAIN, MAX_BONE_GAIN))
+
+
+def calcium_gain(hu: Array, wanted_hu: Array) -> float:
+    """Like `bone_gain`, from sums over an even sample of the head, which blur hardly changes."""
+    # What is soft tissue in `hu` and bright in the other is a vessel with contrast.
+    seen = (hu > NO_DATA) & (wanted_hu > NO_DATA)
+    seen &= (hu > SOFT_TISSUE_HU) | (wanted_hu <= SOFT_TISSUE_HU)
+    own, wanted = (np.maximum(each[seen] - SOFT_TISSUE_HU, 0).sum() for each in (hu, wanted_hu))
+    return float(wanted / own) if own else 1.0
 
 
 def is_other_voltage(gain: float) -> bool:
