@@ -18,7 +18,7 @@ from angioflow.imaging.held import file_key, hold, is_empty
 from angioflow.imaging.hounsfield import has_air_in_hu
 from angioflow.imaging.label_maps import is_label_map
 from angioflow.imaging.nifti import is_nifti, placement_note
-from angioflow.imaging.volume import Volume
+from angioflow.imaging.volume import Grid, Volume
 from angioflow.records.errors import BadInputError
 from angioflow.records.scans import (
     NOMINAL_STEP_S,
@@ -44,19 +44,29 @@ def search_folder(files: Sequence[Path], *, single: bool) -> Found:
     With `single`, each 3D file is a scan of its own.
     """
     found, frames, damaged = Found(), {}, False
-    for file in sorted(files, key=natural_order):
+
+    def look_at(file: Path) -> Scan | Grid | BadInputError | None:
+        """A scan of its own, or the grid of a frame. None for a mask."""
         try:
             if (not single or len(files) > 1) and _is_mask(file, single):
-                found.left_out.append(f"{file}: 8-bit voxels or segments, so a mask and not HU")
-            elif (outline := read_outline(file)).count > 1:
-                found.scans.append(_from_4d(file, outline, single))
-            elif single:
-                found.scans.append(_scan(file, [_frame(file, 0)], [file], measured=True))
-            else:
-                frames[file] = outline.grid
+                return None
+            if (outline := read_outline(file)).count > 1:
+                return _from_4d(file, outline, single)
+            return _scan(file, [_frame(file, 0)], [file], measured=True) if single else outline.grid
         except BadInputError as error:
-            found.refuse(error, file)
-            damaged |= error.code in ("unreadable", "geometry")
+            return error
+
+    ordered = sorted(files, key=natural_order)
+    for file, seen in zip(ordered, in_threads(look_at, ordered), strict=True):
+        if seen is None:
+            found.left_out.append(f"{file}: 8-bit voxels or segments, so a mask and not HU")
+        elif isinstance(seen, BadInputError):
+            found.refuse(seen, file)
+            damaged |= seen.code in ("unreadable", "geometry")
+        elif isinstance(seen, Grid):
+            frames[file] = seen
+        else:
+            found.scans.append(seen)
     # A study must not go on without a frame that could not be read.
     if frames and not damaged:
         folder = files[0].parent

@@ -12,6 +12,7 @@ from angioflow.anatomy.request import (
     AnatomySettings,
     LabelMapRequest,
 )
+from angioflow.imaging.held import holding
 from angioflow.ingest.request import StudySource
 from angioflow.local.executor import Failure
 from angioflow.local.identity import Identity, TableRow
@@ -118,6 +119,7 @@ def _source(identity: Identity, file: Path) -> StudySource:
     return StudySource(study=study, patient=patient, stamp="", scan=scan)
 
 
+@holding()
 def _measured(
     outputs: Outputs, source: StudySource, given: LabelMapRequest, names: Names | None
 ) -> Measured:
