@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
 from angioflow.store.models import model_named
 from angioflow.store.workspace import Workspace
+from angioflow.trainer.lsa_plans import NETWORKS
 from tests.black_blood.results import rows
 
 
@@ -21,10 +23,9 @@ from tests.black_blood.results import rows
 def first_run(tmp_path_factory):
     """Subjects 0 and 1 are trained on, and 2, whose parent artery is labelled too, is the test."""
     folder = tmp_path_factory.mktemp("lsa") / "cohort"
-    labels = phantom(folder, subjects=4, spacing_mm=(1, 1, 1)).labels
-    (labels / "sub-003.nii.gz").unlink()
+    labels = phantom(folder, subjects=4, spacing_mm=(1.4, 1.4, 1.4)).labels
     drawn = read_volume(labels / "sub-002.nii.gz")
-    drawn.voxels[5:10, 20:25, 30:60] = 5
+    drawn.voxels[4:8, 14:18, 21:43] = 5
     write_nifti(labels / "sub-002.nii.gz", drawn)
     return folder, run(folder, folder.parent / "workspace", ["train", "train", "test"], {})
 
@@ -70,14 +71,24 @@ def test_another_visit_of_a_training_subject_is_marked_under_a_new_name(first_ru
     assert [scan.trained_on for scan in done.scans] == [True, True]
 
 
-def test_the_papers_networks_train_and_predict(tmp_path, cli):
-    cli("lsa", "phantom", "-o", tmp_path / "c", "--subjects", 2, "--spacing-mm", 1, 1, 1)
-    folders = tmp_path / "c/images", tmp_path / "c/labels"
-    flags = "--methods", "highres,unet", "--steps", 1, "--json"
-    (result,) = cli("lsa", "run", *folders, "-o", tmp_path / "w", *flags).rows
-    assert result["undertrained"] == list(result["scores"]) == list(result["steps"])
-    for name in result["steps"]:
-        model = model_named(Workspace.open(tmp_path / "w"), name)
-        assert "batches of 4 patches of 48 x 48 x 48" in model.training.method
-        plan = json.loads((tmp_path / "w" / model.files["dataset.json"].key).read_text())
+def test_another_test_subject_does_not_make_the_atlas_again(first_run, workspace):
+    folder, first = first_run
+    atlases = sorted(workspace.rglob("anatomy.nii.gz"))
+    again = run(folder, workspace, ["train", "train", "test", "test"], {})
+    assert (again.model, len(again.test_scans)) == (first.model, 2)
+    assert sorted(workspace.rglob("anatomy.nii.gz")) == atlases
+
+
+def test_the_papers_networks_train_and_predict(first_run, workspace, monkeypatch):
+    names = ["highres", "unet"]
+    for name in names:
+        assert (NETWORKS[name].batch, NETWORKS[name].patch) == (4, [48, 48, 48])
+        monkeypatch.setitem(NETWORKS, name, replace(NETWORKS[name], patch=[16, 16, 16]))
+    result = run(first_run[0], workspace, ["train", "train", "test"], {"lsa.methods": names})
+    assert result.undertrained == list(result.scores) == list(result.steps)
+    assert [name.partition("-")[0] for name in result.steps] == names
+    for name in result.steps:
+        model = model_named(Workspace.open(workspace), name)
+        assert "batches of 4 patches of 16 x 16 x 16" in model.training.method
+        plan = json.loads((workspace / model.files["dataset.json"].key).read_text())
         assert plan["channel_names"] == {"0": "denoised", "1": "regional_mask"}

@@ -98,6 +98,21 @@ class Subject(Model):
     origin: LabelOrigin
 
 
+class AtlasRequest(Model):
+    training: list[Subject]
+    with_flux: bool
+
+
+class Learned(Model):
+    """What is learned from the training subjects before any network is trained."""
+
+    atlas: dict[str, Artifact]
+    """ANATOMY and REGIONAL_MASK."""
+    flux_threshold: int | None
+    description: Artifact
+    """nnU-Net's dataset.json."""
+
+
 class CohortRequest(Model):
     training: list[Subject]
     test: list[Subject]
@@ -106,13 +121,8 @@ class CohortRequest(Model):
     proposal: Proposal | None = Field(None, exclude=True)
 
 
-class Cohort(CohortRequest):
+class Cohort(Learned, CohortRequest):
     """The request, and what was learned from its training subjects alone."""
-
-    atlas: dict[str, Artifact]
-    flux_threshold: int | None
-    description: Artifact
-    """nnU-Net's dataset.json."""
 
 
 class TableRequest(Model):
@@ -135,14 +145,17 @@ LSA_CROP = Stage(
     _EXTRA,
     needs=Needs("black-blood", "1Gi", "4Gi"),
 )
+LSA_ATLAS = Stage("lsa_atlas", 1, AtlasRequest, Learned, f"{_BEFORE}:learn", _EXTRA)
+"""A stage of its own, so that a change among the test subjects does not repeat it."""
 LSA_COHORT = Stage(
     "lsa_cohort",
     1,
     CohortRequest,
     Cohort,
-    f"{_BEFORE}:learn",
+    f"{_BEFORE}:make_cohort",
     _EXTRA,
     needs=Needs("black-blood", "1Gi", "6Gi"),
+    inner=(LSA_ATLAS,),
 )
 LSA_CHANNELS = Stage(
     "lsa_channels",
@@ -157,7 +170,7 @@ LSA_CHANNELS = Stage(
 )
 LSA_MEASUREMENT = Stage(
     RESULT_STAGE,
-    1,
+    2,
     MeasurementRequest,
     LsaResult,
     f"{_AFTER}:measure",

@@ -11,7 +11,15 @@ from angioflow.black_blood.crop import Cropped
 from angioflow.black_blood.flux_labels import best_threshold, flux_within
 from angioflow.black_blood.geometry import Region
 from angioflow.black_blood.regional_mask import prevalence_of, regional_mask
-from angioflow.black_blood.request import ChannelsRequest, Cohort, CohortRequest, CropRequest
+from angioflow.black_blood.request import (
+    LSA_ATLAS,
+    AtlasRequest,
+    ChannelsRequest,
+    Cohort,
+    CohortRequest,
+    CropRequest,
+    Learned,
+)
 from angioflow.black_blood.segment import Atlas, coarse_crop, crop_scan, network_channels
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import nonzero_voxels
@@ -28,7 +36,8 @@ from angioflow.records.lsa import (
     Crop,
 )
 from angioflow.stage.progress import report_progress
-from angioflow.stage.runner import Attempt
+from angioflow.stage.runner import Attempt, run_stage
+from angioflow.store import layout
 
 
 def crop(request: CropRequest, attempt: Attempt) -> Crop:
@@ -47,7 +56,13 @@ def stored_crop(attempt: Attempt, crop: Crop) -> Cropped:
     return Cropped(raw, denoised, crop.noise, crop.covered)
 
 
-def learn(request: CohortRequest, attempt: Attempt) -> Cohort:
+def make_cohort(request: CohortRequest, attempt: Attempt) -> Cohort:
+    needed = AtlasRequest(training=request.training, with_flux=request.with_flux)
+    learned = run_stage(attempt.workspace, LSA_ATLAS, layout.COHORT, needed).record
+    return Cohort(**dict(request), **dict(learned))
+
+
+def learn(request: AtlasRequest, attempt: Attempt) -> Learned:
     subjects = request.training
     anatomy, matrices = typical_anatomy(
         [coarse_crop(stored_volume(attempt, subject.crop.denoised)) for subject in subjects],
@@ -75,8 +90,7 @@ def learn(request: CohortRequest, attempt: Attempt) -> Cohort:
     attempt.path("dataset.json").write_text(
         json.dumps(description_of(CHANNELS, LSA, sum(len(s.truth) for s in subjects)), indent=1)
     )
-    return Cohort(
-        **dict(request),
+    return Learned(
         atlas={
             name: keep_volume(attempt, name.removesuffix(".nii.gz"), volume)
             for name, volume in ((ANATOMY, anatomy), (REGIONAL_MASK, prevalence))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from angioflow.black_blood.request import (
     LSA_CHANNELS,
@@ -24,7 +25,8 @@ from angioflow.records.lsa import ANATOMY, OOF, REGIONAL_MASK, Channels, Crop, Q
 from angioflow.records.models import TrainedModel
 from angioflow.records.study import IngestRecord
 from angioflow.segmenter.request import LSA_ODDS, OddsRequest
-from angioflow.store.models import model_or_promoted
+from angioflow.store.models import model_named, model_or_promoted
+from angioflow.store.workspace import Workspace
 from angioflow.tasks.task import INGEST_STEP
 
 
@@ -73,6 +75,12 @@ def _model(run: Run) -> TrainedModel | None:
     return None if name == OOF else model_or_promoted(run.workspace, name, "lsa")
 
 
+@lru_cache(maxsize=1)
+def _with_patients(workspace: Workspace, model: str, _run: str) -> TrainedModel:
+    """Once a run, since it reads the records of every study that the model learned from."""
+    return with_patients_now(workspace, model_named(workspace, model))
+
+
 def _crop(run: Run, study: str) -> CropRequest:
     ingest = run.record(INGEST, study)
     return CropRequest(image=ingest.frames[0].image, centre_lps_mm=ingest.centre_lps_mm)
@@ -93,7 +101,7 @@ def _segmented(run: Run, study: str) -> MeasurementRequest:
     source = None
     if model:
         channels, odds = run.record(LSA_CHANNELS, study), run.record(LSA_ODDS, study)
-        seen = with_patients_now(run.workspace, model).has_seen(ingest)
+        seen = _with_patients(run.workspace, model.name, run.plan.run).has_seen(ingest)
         source = predicted(model, channels, odds, trained_on=seen)
     # `review drop` changes a correction by its own branch numbers, and leaves supplied labels be.
     correctable = not (ingest.truth or _decisions(run, ingest).corrections)
