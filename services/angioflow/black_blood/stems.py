@@ -18,20 +18,22 @@ _SHORTEST_MM = 3.0
 # Labels can't tell a short common trunk from two stems that touch, so stems are counted across
 # these heights above a tree's lowest point, and the highest count stands.
 _STEM_LEVELS_MM = np.arange(1.0, 6.1)
+# A stem may dip this far below its origin. Where no tip is as low, stems meet in a V at theirs.
+_DIP_MM = 3.0
 # Where two vessels touch and part again, their loop is cut, and the cut ends are no tips.
 _CUT_VOXELS = 1.5
 _CUT_DETOUR = 3.0
 
 
 def rooted_forest(voxels: VoxelSet, region: Region) -> Forest:
-    """Centreline trees, each rooted at its lowest tip. Thickness cannot tell the ends of so thin a
+    """Centreline trees, each rooted at its low end. Thickness cannot tell the ends of so thin a
     vessel apart."""
     forest = forest_of(voxels)
     if not len(forest.parent):
         return forest
     tree = np.cumsum(forest.parent < 0)
     height_mm = region.own_mm(forest.points_mm)[:, 2].round(3)
-    ranking = np.lexsort((height_mm, trees.link_counts(forest.parent) > 1, tree))
+    ranking = np.lexsort((height_mm + _DIP_MM * (trees.link_counts(forest.parent) > 1), tree))
     order, parent = trees.rooted(trees.links_of(forest.parent), ranking)
     return Forest(forest.points_mm[order], forest.radius_mm[order], parent)
 
