@@ -15,7 +15,6 @@ from angioflow.black_blood.linking import Prices, linked
 from angioflow.black_blood.parent_artery import ParentArtery
 from angioflow.black_blood.regional_mask import carried, prevalence_of, regional_mask
 from angioflow.black_blood.stems import measures_of, rooted_forest
-from angioflow.black_blood.tracking import extended
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
@@ -100,27 +99,6 @@ def test_nothing_is_rejected_where_no_parent_artery_shows():
     np.testing.assert_array_equal(kept, log_odds > 0)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_tracking_follows_a_faint_vessel_round_its_bend_and_stops_where_it_does(seed):
-    planes = np.arange(15, 80)
-    columns = 10 + np.rint(0.006 * (planes - 40).clip(min=0) ** 2).astype(int)
-    vessel = np.zeros(GRID.shape, bool)
-    vessel[planes, 20, columns] = True
-    labels = vessel.copy()
-    labels[50:] = False
-    noise = np.random.default_rng(seed).normal(size=GRID.shape)
-
-    def tracked(darkness):
-        volumes = (Volume(each, GRID) for each in (labels, darkness, np.zeros(GRID.shape)))
-        return extended(*volumes, HERE).voxels
-
-    found = tracked(noise + 2 * vessel)
-    assert count_components(VoxelSet.of(found, GRID)) == 1
-    assert ndimage.binary_dilation(found)[50:][vessel[50:]].mean() > 0.8
-    assert not found[90:].any()
-    assert not tracked(noise + 2 * labels)[60:].any()
-
-
 def test_a_straight_stem_with_a_branch_and_a_loose_piece():
     stem, branch = [(15, 10, 10), (90, 10, 10)], [(50, 10, 10), (80, 10, 40)]
     found = measured(drawn(stem, branch, [(70, 30, 30), (90, 30, 30)]))
@@ -136,6 +114,11 @@ def test_stems_that_cross_or_touch_twice_are_still_two():
     for other in (crossing, weaving):
         found = measured(drawn(straight, other))
         assert (found.stems, found.branches) == (2, 0)
+
+
+def test_stems_that_share_their_origin_start_there_and_not_at_a_tip():
+    found = measured(drawn([(90, 10, 5), (15, 10, 25), (80, 10, 45)], [(50, 10, 16), (85, 30, 16)]))
+    assert (found.stems, found.branches, found.fragments) == (2, 1, 0)
 
 
 def test_a_hemisphere_without_labels_has_no_means():

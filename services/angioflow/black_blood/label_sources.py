@@ -7,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from angioflow.black_blood import given_labels, verdict
+from angioflow.black_blood.connected import connected_labels
 from angioflow.black_blood.crop import Cropped
 from angioflow.black_blood.flux_labels import flux_within, starting_labels
 from angioflow.black_blood.geometry import Region
-from angioflow.black_blood.linking import Prices, linked
 from angioflow.black_blood.parent_artery import ParentArtery
-from angioflow.black_blood.tracking import extended
 from angioflow.imaging.resample import resample_labels
 from angioflow.imaging.sparse import VoxelSet, nonzero_voxels
-from angioflow.imaging.volume import Grid, Volume, canonical_grid
+from angioflow.imaging.volume import Grid, Volume, bounding_box, canonical_grid
 from angioflow.records.errors import BadInputError
 from angioflow.records.lsa import EVEN_ODDS, ODDS_STEP, SIDES, Side
 from angioflow.records.study import Finding
@@ -61,12 +60,15 @@ def from_filter(scan: Scan) -> Found:
 def from_network(
     scan: Scan, method: str, logits: Hemispheres, darkness: Hemispheres, atlas_correlation: float
 ) -> Found:
-    """The method `connected` also links the pieces to the parent artery and extends their tips."""
+    """The method `connected` also traces the vessels, and links them to the parent artery."""
     joined = scan.joined(logits)
     if method == "connected":
+        dark = scan.joined(darkness)
+        box = bounding_box(dark.voxels)
+        joined, dark = joined.cropped(box), dark.cropped(box)
         log_odds = Volume((joined.voxels - np.float32(EVEN_ODDS - 0.5)) * ODDS_STEP, joined.grid)
-        trees = linked(log_odds, scan.artery, Prices())
-        labels = extended(trees, scan.joined(darkness), log_odds, scan.region)
+        labels = connected_labels(log_odds, dark, scan.crop.noise, scan.artery)
+        labels = resample_labels(labels, scan.crop.denoised.grid)
     else:
         labels = Volume(joined.voxels >= EVEN_ODDS, joined.grid)
     return Found(nonzero_voxels(labels)[0], list(verdict.atlas_findings(atlas_correlation)))

@@ -13,7 +13,7 @@ from angioflow.imaging.kernel import kernel
 from angioflow.imaging.volume import Array, Floats, Volume
 from angioflow.stage.threads import in_threads
 
-_BACKGROUND_MM = 1.0
+BACKGROUND_MM = 1.0
 # Beyond the band that a scanner measured there is only rounding, which must not be blown up.
 _MOST_GAIN = 4.0
 _WINDOW_SIGMAS = 1.7
@@ -31,7 +31,7 @@ def whitened_darkness(scan: Volume) -> Volume:
     Dividing by the noise's spectrum undoes both.
     """
     voxels = scan.voxels.astype(np.float32)
-    sigma = _BACKGROUND_MM / scan.grid.spacing_zyx_mm
+    sigma = BACKGROUND_MM / scan.grid.spacing_zyx_mm
     darkness = ndimage.gaussian_filter(voxels, sigma, truncate=2.5) - voxels
     spectrum = fft.dctn(darkness, norm="ortho")
     for axis, size in enumerate(voxels.shape):
@@ -51,7 +51,7 @@ def best_line(darkness: Volume, sigma_mm: float, up_lps: Floats, within_deg: flo
     The weights fall off as a Gaussian of `sigma_mm`, and leave independent noise at its size.
     """
     to_index = np.linalg.inv(darkness.grid.index_to_lps[:3, :3])
-    ways = _directions(up_lps, np.radians(within_deg), _PARTING_MM / sigma_mm) @ to_index.T
+    ways = directions(up_lps, np.radians(within_deg), _PARTING_MM / sigma_mm) @ to_index.T
     offsets, weights = zip(*(_taps(way * sigma_mm) for way in ways), strict=True)
     margin = np.abs(np.concatenate(offsets)).max(axis=0) + np.array([1, 0, 0])
     padded = np.pad(darkness.voxels, np.stack([margin, margin], axis=1))
@@ -70,7 +70,7 @@ def best_line(darkness: Volume, sigma_mm: float, up_lps: Floats, within_deg: flo
     return Volume(best[inner], darkness.grid)
 
 
-def _directions(axis: Floats, within_rad: float, apart_rad: float) -> Floats:
+def directions(axis: Floats, within_rad: float, apart_rad: float) -> Floats:
     """Spread evenly over a cone, on a sunflower's spiral."""
     depth = 1 - np.cos(within_rad)
     index = np.arange(np.ceil(2 * np.pi * depth / apart_rad**2))

@@ -57,11 +57,11 @@ def linked(log_odds: Volume, parent: ParentArtery, prices: Prices) -> Volume:
     worth = np.r_[(lacking == 0) * prices.vessel_per_mm3 * voxels.grid.voxel_mm3, 0]
     kept = _worth_keeping(order, before, total, worth)[:count]
     tree = linked_groups(pairs[:, kept[pairs].all(axis=0)], count)
-    kept &= _spans_mm(points_mm, tree)[tree] >= prices.shortest_mm
+    kept &= spans_mm(points_mm, tree)[tree] >= prices.shortest_mm
     return Volume(voxels.dense(kept, bool), voxels.grid)
 
 
-def _spans_mm(points_mm: Floats, group: Array) -> Floats:
+def spans_mm(points_mm: Floats, group: Array) -> Floats:
     """The diagonal of each group's box."""
     order = np.argsort(group, kind="stable")
     starts = np.flatnonzero(np.diff(group[order], prepend=-1))
