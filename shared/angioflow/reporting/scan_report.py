@@ -43,16 +43,13 @@ def write_scan_report(
     path: Path,
     *,
     title: str,
-    image: Volume | None,
+    image: Volume,
     labels: Volume,
     label_set: LabelSet,
     forests: Mapping[str, Forest],
     notes: Sequence[str] = (),
 ) -> None:
-    """`forests` go by structure name, and may be empty. `notes` stand at the top.
-
-    Without an `image` the page has no slices.
-    """
+    """`forests` go by structure name, and may be empty. `notes` stand at the top."""
     sections = label_sections(image, labels, label_set, branches_of(forests, label_set))
     write_page(path, title, sections, top=banner("Notes", notes) if notes else None)
 
@@ -66,7 +63,7 @@ def branches_of(forests: Mapping[str, Forest], label_set: LabelSet) -> list[tupl
 
 
 def label_sections(
-    image: Volume | None,
+    image: Volume,
     labels: Volume,
     label_set: LabelSet,
     branches: Sequence[tuple[Branch, int]],
@@ -83,15 +80,13 @@ def label_sections(
     """
     labelled, values = nonzero_voxels(labels)
     voxels = {s.value: labelled[values == s.value] for s in label_set.structures}
-    doubted = _in_tissue(nonzero_voxels(unsure)[0], image) if unsure and image else None
+    doubted = _in_tissue(nonzero_voxels(unsure)[0], image) if unsure else None
     # Where unsure voxels hold vessels, those are what to look at.
     focus = doubted and (doubted[doubted.within(labelled)] or doubted)
     figures = partial(slice_figures, labels=labels, unsure=unsure, colours=colours_of(label_set))
     unsure_mm = focus.points_mm() if focus else _NO_POINTS
     in_vein = np.isin(values, [s.value for s in label_set.structures if s.vessel == "vein"])
-    if image is None:
-        slices = []
-    elif venous and in_vein.any() and not in_vein.all():
+    if venous and in_vein.any() and not in_vein.all():
         arteries_mm, veins_mm = labelled[~in_vein].points_mm(), labelled[in_vein].points_mm()
         slices = figures(image, labelled_mm=arteries_mm, unsure_mm=unsure_mm, phase="arterial")
         slices += figures(
@@ -114,7 +109,7 @@ def label_sections(
             turned + yellow,
             [projections(voxels, doubted, label_set, branches, command)],
         ),
-        *([Section("Slices", sliced + yellow, [_OUTLINE_SWITCH, *slices])] if slices else []),
+        Section("Slices", sliced + yellow, [_OUTLINE_SWITCH, *slices]),
         Section("Measurements", measured, _measurements(voxels, label_set, branches)),
     ]
 
