@@ -3,7 +3,14 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
+from angioflow.black_blood.connected import connected_labels
+from angioflow.black_blood.geometry import Region
+from angioflow.black_blood.lines import whitened_darkness
+from angioflow.black_blood.parent_artery import ParentArtery
 from angioflow.imaging.nifti import write_nifti
+from angioflow.imaging.volume import Volume
 from angioflow.local import lsa
 from angioflow.local.annotate import annotate
 from angioflow.local.dataset import build_dataset
@@ -13,6 +20,7 @@ from angioflow.local.phantom import phantom
 from angioflow.phantom.black_blood import BlackBloodSettings, simulate_subject
 from angioflow.phantom.settings import PhantomSettings
 from angioflow.pipelines.settings import Settings, changed
+from angioflow.records.lsa import WHITE
 
 
 def require_none(failures: list[Failure]) -> None:
@@ -42,6 +50,11 @@ def black_blood(folder: Path) -> None:
     settings = changed(Settings(), {"lsa.methods": ["oof"]})
     require_none(lsa.run([images], images, workspace, settings)[1])
     require_none(lsa.segment([images / "sub-0.nii"], workspace, model="oof").failures)
+    # The true labels stand in for a network's output.
+    scan, log_odds = subject.scan, np.where(subject.labels.voxels, 5, -9).astype(np.float32)
+    scan = Volume(scan.voxels * (WHITE / np.percentile(scan.voxels, 75)), scan.grid)
+    parent = ParentArtery(scan, Region(subject.region))
+    connected_labels(Volume(log_odds, scan.grid), whitened_darkness(scan), 0.06, parent)
 
 
 for pipeline in (dynamic_ct, black_blood):
