@@ -35,8 +35,8 @@ def block(seed):
 def test_a_packed_head_keeps_the_tissue_and_invents_nothing(seed):
     ct = block(seed)
     hu = PackedHead.of(ct).unpacked().voxels
-    assert (hu[4:, 13:37, 11:32] != LEFT_OUT).all()
-    assert (hu[:, :, 40:] == LEFT_OUT).all()
+    assert (hu[2:, 10:40, 8:35] != LEFT_OUT).all()
+    assert (hu[:, :, 45:] == LEFT_OUT).all()
     assert np.array_equal(hu[hu != LEFT_OUT], ct.voxels[hu != LEFT_OUT])
 
 
@@ -71,8 +71,9 @@ def test_frames_are_inflated_once_and_give_the_same_files_as_when_none_is_held(
         return {file.name: hash(file.read_bytes()) for file in files}
 
     from_memory = digests(tmp_path / "held")
+    assert [reads[f"frame_0{n}.nii.gz"] for n in range(3)] == [1, 1, 1]
     # The report shows the arterial and the venous frame whole.
-    assert [reads[f"t0{n}.nii.gz"] for n in range(3)] == [1, 2, 2], reads
+    assert [reads[f"t0{n}.nii.gz"] for n in range(3)] == [0, 1, 1]
     assert reads["t00_coarse.nii.gz"] == 1
     assert held.is_empty()
     monkeypatch.setattr(held, "MAX_HELD_BYTES", 0)

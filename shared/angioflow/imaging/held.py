@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-MAX_HELD_BYTES = 1_900_000_000
+MAX_HELD_BYTES = 2_100_000_000
 """Enough for the heads and the coarse copies of about 20 full-size frames."""
 
 _lock = threading.Lock()

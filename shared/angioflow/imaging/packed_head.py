@@ -32,7 +32,10 @@ class PackedHead:
         solid = cells > _AIR_BELOW_HU
         # The head holder is too thin to outlast an erosion.
         head = ~_grown(~solid, 1)
-        kept = solid & _grown(head, _THIN_WALL_CELLS)
+        kept = _grown(solid & _grown(head, _THIN_WALL_CELLS), 1)
+        # The scalp is measured within slices, so separation looks right up to an overhang's skin.
+        kept[1:] |= kept[:-1]
+        kept[:-1] |= kept[1:]
         unseen = cells == NO_DATA
         cone = unseen & ~unseen[len(unseen) // 2]
         kept |= _grown(cone, _MOTION_CELLS) & _grown(head, _CONE_CELLS)
