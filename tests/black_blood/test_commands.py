@@ -28,12 +28,25 @@ from tests.properties.orientations import (
     write_stored,
 )
 
+SPACING_MM = (0.62, 0.62, 0.62)
+
 
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory, cli):
     """Subjects 0 and 1 are trained on, 2 and 3 are the test, and 4 has no labels."""
     folder = tmp_path_factory.mktemp("lsa") / "cohort"
-    cli("lsa", "phantom", "-o", folder, "--subjects", 5, "--noise", 0.04)
+    cli(
+        "lsa",
+        "phantom",
+        "-o",
+        folder,
+        "--subjects",
+        5,
+        "--noise",
+        0.04,
+        "--spacing-mm",
+        *SPACING_MM,
+    )
     (folder / "labels/sub-004.nii.gz").rename(folder / "withheld.nii.gz")
     splits = ["train", "train", "test", "test", ""]
     lines = [f"images/sub-00{n}.nii.gz,p{n},{split}" for n, split in enumerate(splits)]
@@ -106,7 +119,7 @@ def test_segment_writes_one_table_and_marks_what_the_model_saw(cohort, trained, 
 
 
 def test_left_is_the_patients_left_however_the_scan_is_stored(trained, tmp_path):
-    made = simulate_subject(BlackBloodSettings(noise=0.04, stems=(5, 2)), 31)
+    made = simulate_subject(BlackBloodSettings(noise=0.04, stems=(5, 2), spacing_mm=SPACING_MM), 31)
     ways = [None, *other_ways(7, 2)]
     files = [tmp_path / f"{n}.nii.gz" for n in range(len(ways))]
     write_nifti(files[0], made.scan)
@@ -121,7 +134,7 @@ def test_left_is_the_patients_left_however_the_scan_is_stored(trained, tmp_path)
 
 
 def test_a_whole_head_at_another_voxel_size(trained, subject):
-    images, labels, _ = subject(whole_head=True, noise=0.04, spacing_mm=(0.65, 0.6, 0.6))
+    images, labels, _ = subject(whole_head=True, noise=0.04, spacing_mm=(0.75, 0.7, 0.7))
     scan = only(lsa.segment(images, trained[0]))
     assert_stored_like(scan.labels, images[0])
     assert dice(scan.labels, labels) > 0.3
@@ -129,7 +142,7 @@ def test_a_whole_head_at_another_voxel_size(trained, subject):
 
 @pytest.mark.parametrize("noise", [0.015, 0.09])
 def test_noise_that_the_model_never_saw_makes_no_vessels(trained, tmp_path, noise):
-    made = simulate_subject(BlackBloodSettings(noise=noise), 33)
+    made = simulate_subject(BlackBloodSettings(noise=noise, spacing_mm=SPACING_MM), 33)
     write_nifti(tmp_path / "scan.nii.gz", made.scan)
     scan = only(lsa.segment([tmp_path / "scan.nii.gz"], trained[0]))
     true_mm = sum(side.length_mm for side in made.hemispheres.values())

@@ -22,6 +22,7 @@ _PARTING_MM = 0.28
 _LEAST_TAP_SHARE = 0.15
 _CHUNK_VOXELS = 1024
 _SLAB_PLANES = 16
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
 def whitened_darkness(scan: Volume) -> Volume:
@@ -86,10 +87,13 @@ def _taps(sigma_zyx: Floats) -> tuple[Array, Floats]:
     """The voxels along a line through 0, and their weights. Their number is a multiple of 4."""
     along = np.linspace(-_WINDOW_SIGMAS, _WINDOW_SIGMAS, 101)
     points = np.outer(along, sigma_zyx)
-    corners = np.floor(points) + np.array(list(product((0, 1), repeat=3)))[:, None]
+    corners = np.floor(points) + _CORNERS[:, None]
     shares = np.prod(1 - np.abs(corners - points), axis=2) * np.exp(-(along**2) / 2)
-    offsets, which = np.unique(corners.reshape(-1, 3).astype(int), axis=0, return_inverse=True)
-    weights = np.bincount(which, shares.ravel())
+    voxels = corners.reshape(-1, 3).astype(int)
+    # Sorting one number a voxel is several times as fast as sorting rows.
+    keys = voxels @ [1 << 32, 1 << 16, 1]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    offsets, weights = voxels[first], np.bincount(which, shares.ravel())
     count = np.count_nonzero(weights > _LEAST_TAP_SHARE * weights.max())
     kept = np.argsort(-weights, kind="stable")[: -(-count // 4) * 4]
     return offsets[kept], weights[kept] / np.linalg.norm(weights[kept])

@@ -170,8 +170,13 @@ def _match(head: _Head, start: Floats, points: int) -> _Match:
 
 @cache
 def _sketch(widening_mm: float, blur_mm: float, points: int) -> Pattern:
+    return Pattern.of(*_sketch_contrast(widening_mm, blur_mm), points)
+
+
+@cache
+def _sketch_contrast(widening_mm: float, blur_mm: float) -> tuple[Volume, Mask]:
     sketch = deep_brain(_VOXEL_MM, widening_mm)
-    return Pattern.of(local_contrast(sketch, blur_mm), _compared(sketch.grid, np.eye(4)), points)
+    return local_contrast(sketch, blur_mm), _compared(sketch.grid, np.eye(4))
 
 
 def _compared(grid: Grid, region: Floats) -> Mask:

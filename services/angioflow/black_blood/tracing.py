@@ -196,7 +196,8 @@ def _add_branches(vessels: list[Floats], evidence: Evidence) -> None:
         ratios = np.array([_from_fork(*fork, evidence).log_ratios[-1] for fork in forks])
         for best in np.argsort(-ratios, kind="stable")[: np.sum(ratios > _BRANCH_RATIO)]:
             # Once more, since a better track may have taken this one's voxels.
-            stem_mm, track = forks[best][0], _from_fork(*forks[best], evidence)
+            stem_mm, first = forks[int(best)]
+            track = _from_fork(stem_mm, first, evidence)
             if (
                 track.log_ratios[-1] > _BRANCH_RATIO
                 and evidence.is_free(track.points_mm).sum() * evidence.step_mm >= _BRANCH_MM

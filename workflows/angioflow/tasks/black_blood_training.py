@@ -197,7 +197,6 @@ def _training(run: Run) -> TrainingPlan | None:
         for subject in cohort.training
         for side, (image, *more) in made[subject.study].sides.items()
     ]
-    noises = sorted(subject.crop.noise for subject in cohort.training)
     dataset = Dataset(
         name=LSA.name,
         label_set=LSA,
@@ -209,9 +208,15 @@ def _training(run: Run) -> TrainingPlan | None:
         description=cohort.description,
         files=[],
         task="lsa",
-        usual_noise=(noises[len(noises) // 4], noises[-1 - len(noises) // 4]),
+        usual_noise=_usual_noise(cohort),
     )
     return TrainingPlan(dataset, "lsa", _networks(run), model_files=cohort.atlas)
+
+
+def _usual_noise(cohort: CohortRequest) -> tuple[float, float]:
+    """The quartiles of the training scans' noise."""
+    noises = sorted(subject.crop.noise for subject in cohort.training)
+    return noises[len(noises) // 4], noises[-1 - len(noises) // 4]
 
 
 def _test_channels(run: Run) -> dict[str, Job]:
@@ -224,8 +229,10 @@ def _test_channels(run: Run) -> dict[str, Job]:
         for each in subjects
     }
     if cohort.flux_threshold and not run.plan.settings.promotion.candidate:
+        # The request is then the one of this run's networks, and their channels serve OOF too.
+        noise = _usual_noise(cohort)
         for each in subjects:
-            request = ChannelsRequest(crop=each.crop, atlas=cohort.atlas)
+            request = ChannelsRequest(crop=each.crop, atlas=cohort.atlas, usual_noise=noise)
             jobs[f"{OOF}/{each.study}"] = Job(each.study, request)
     return jobs
 
