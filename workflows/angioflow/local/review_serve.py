@@ -10,6 +10,7 @@ from angioflow.local.review_editor import Editor
 from angioflow.records.errors import BadInputError
 from angioflow.review_app.access import Access, ProxyAccess, TokenAccess
 from angioflow.review_app.server import run_server
+from angioflow.store.workspace import Workspace
 
 _LOOPBACK = "127.0.0.1"
 
@@ -49,6 +50,9 @@ def serve(
             f"Without --proxy-url the app listens on {_LOOPBACK} alone, since it has no sign-in "
             "and no encryption of its own. To reach it from another machine, use an SSH tunnel."
         )
+    if proxy_url:
+        # A cluster starts the app at its installation, before any run has made the workspace.
+        Workspace.open(workspace)
     session = ReviewSession(workspace, author)
     access: Access
     if proxy_url:
