@@ -69,7 +69,7 @@ test: $(READY) tools
 	$(BIN)/pytest --collect-only -qqq
 	touch $@
 
-# One process for each core. A library's own threads would only compete with the other processes.
+# One process more than there are cores. A library's own threads would only compete with the other processes.
 pytest: .venv/.imported tools
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 \
 		$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile \

@@ -97,6 +97,15 @@ class Cluster:
         pods = self.get("pods", f"--selector=workflows.argoproj.io/workflow={workflow}")
         return [pod for pod in pods if f"-{step}-" in pod["metadata"]["name"][len(workflow) :]]
 
+    def during(self, workflow, condition):
+        """The first true value of `condition()`, which must come before the workflow's end."""
+
+        def check():
+            assert not self.get("workflow", workflow).get("status", {}).get("finishedAt"), workflow
+            return condition()
+
+        return wait(check)
+
     def ending(self, workflow, seconds=1200):
         """Wait for the workflow's end, and give what its exit handler recorded."""
         done = "--for=jsonpath={.metadata.labels.workflows\\.argoproj\\.io/completed}=true"

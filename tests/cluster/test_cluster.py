@@ -167,7 +167,7 @@ def test_a_cohort_outlives_a_corrupt_study_and_a_deleted_pod(cluster, workspace,
                 return pod
         return None
 
-    victim = wait(held)
+    victim = cluster.during(workflow, held)
     cluster.kubectl("delete", "configmap", "hold")
     cluster.kubectl("delete", "pod", victim["metadata"]["name"], "--grace-period=1")
     ending = cluster.ending(workflow)
@@ -228,9 +228,9 @@ def test_the_trainer_waits_for_a_gpu_and_never_trains_without_it(cluster, worksp
         pods = cluster.pods(workflow, "trainer")
         return pods and words in str(pods[0]["status"]) and pods[0]["status"]["phase"] == "Pending"
 
-    wait(lambda: waits_for("node affinity/selector"))
+    cluster.during(workflow, lambda: waits_for("node affinity/selector"))
     node(label=True, capacity="0")
-    wait(lambda: waits_for(f"Insufficient {GPU}"))
+    cluster.during(workflow, lambda: waits_for(f"Insufficient {GPU}"))
     assert "activeDeadlineSeconds" not in cluster.pods(workflow, "trainer")[0]["spec"]
     node(label=True, capacity="1")
     assert cluster.ending(workflow)["result"] == "failed"
@@ -245,7 +245,7 @@ def test_the_trainer_waits_for_a_gpu_and_never_trains_without_it(cluster, worksp
 
 def test_waiting_for_a_gpu_ends_and_the_schedule_waits_its_turn(cluster, workspace):
     manual = cluster.submit("train", "settings={training: {preset: compact}}")
-    wait(lambda: cluster.pods(manual, "trainer"))
+    cluster.during(manual, lambda: cluster.pods(manual, "trainer"))
     install(cluster, "--set=retrain.enabled=true")
     (scheduled,) = wait(lambda: _scheduled(cluster))
     wait(lambda: "lock" in cluster.get("workflow", scheduled).get("status", {}).get("message", ""))

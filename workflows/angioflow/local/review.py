@@ -24,7 +24,7 @@ from angioflow.catalog.studies import (
     study_state,
 )
 from angioflow.local.anatomy import anatomy_in
-from angioflow.local.identity import Identity, TableRow
+from angioflow.local.identity import KEY_CHECK, Identity, KeyCheck, TableRow
 from angioflow.local.seen_versions import SeenVersions
 from angioflow.local.study_names import studies_called
 from angioflow.records.anatomy import AnatomyRecord
@@ -87,11 +87,12 @@ class ReviewSession:
     def __init__(self, location: Location, author: str | None = None) -> None:
         self.workspace = Workspace.open(location, create=False)
         self._author = author
-        try:
-            self._identity: Identity | None = Identity.of(self.workspace)
-        except BadInputError:
-            # A colleague without the key can review too, by id.
-            self._identity = None
+        self._identity: Identity | None = None
+        # A colleague without the key can review too, by id. Review never gives a new workspace its
+        # key: on a cluster the app starts before the first run, and does not have the right one.
+        with suppress(BadInputError):
+            if self.workspace.read(KEY_CHECK, KeyCheck):
+                self._identity = Identity.of(self.workspace)
         self.seen_versions = SeenVersions(self._identity)
 
     @property
