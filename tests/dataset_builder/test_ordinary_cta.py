@@ -6,15 +6,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from angioflow.dataset_builder.definitions import dataset_request
+from angioflow.dataset_builder.request import DatasetSettings
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Volume
 from angioflow.local import corrections, review
 from angioflow.local.dataset import build_dataset
+from angioflow.local.executor import plan_run
 from angioflow.local.ingest import ingest
-from angioflow.local.models import import_model
+from angioflow.local.models import import_model, promote
 from angioflow.local.run import run_cohort
 from angioflow.local.segment import segment
+from angioflow.pipelines.cluster import training_need
+from angioflow.pipelines.cohort import RUN
 from angioflow.pipelines.settings import load_settings
 from angioflow.records.errors import BadInputError
 from angioflow.store.models import model_named
@@ -54,12 +59,14 @@ def studies_in(built):
 def test_only_labels_that_a_person_has_checked_are_learned_from(folder, tmp_path):
     import_model(folder / "tiny", out := tmp_path / "out", name="tiny")
     scans = [folder / f"{name}.nii" for name in "abc"]
-    (a, b, _), _ = segment(scans, out, model="tiny")
+    (a, b, c), _ = segment(scans, out, model="tiny")
     with pytest.raises(BadInputError, match="accept or correct"):
         build_dataset(out)
-    review.accept([a.study], out, author="test")
-    corrections.drop(b.study, [1], out, author="test")
+    # The test patient is drawn from these two.
+    review.accept([a.study, b.study], out, author="test")
     assert studies_in(build_dataset(out)) == {a.study, b.study}
+    corrections.drop(c.study, [1], out, author="test")
+    assert studies_in(build_dataset(out)) == {a.study, b.study, c.study}
 
     judged, _ = run_cohort(None, out, load_settings(None, TUNING))
     assert judged.promoted
@@ -68,6 +75,17 @@ def test_only_labels_that_a_person_has_checked_are_learned_from(folder, tmp_path
     before = build_dataset(out)
     assert segment(scans[:1], out)[0][0].model == judged.model
     assert build_dataset(out) == before
+
+    with pytest.raises(BadInputError, match="began as its own prediction"):
+        promote("tiny", out)
+    # Once the promoted model has begun all the test labels, a judgement says that they favour it.
+    second = TUNING | {"training.fine_tune": "promoted", "training.seed": 1}
+    assert "favours" not in str(run_cohort(None, out, load_settings(None, second))[0].reasons)
+    review.accept([each.study for each in segment(scans[:2], out)[0]], out, author="test")
+    assert (
+        "favours it"
+        in run_cohort(None, out, load_settings(None, second | {"training.seed": 2}))[0].reasons[-1]
+    )
 
 
 def test_a_patients_pairs_share_a_side_and_an_mri_is_left_out(folder, tmp_path):
@@ -80,7 +98,8 @@ def test_a_patients_pairs_share_a_side_and_an_mri_is_left_out(folder, tmp_path):
     assert list(built.left_out.values()) == ["its image is not CT in Hounsfield units"]
 
 
-def test_a_second_scan_of_an_unnamed_skull_never_crosses_the_split(folder, tmp_path):
+@pytest.mark.parametrize("of_format_1", [False, True])
+def test_a_second_scan_of_an_unnamed_skull_never_crosses_the_split(folder, tmp_path, of_format_1):
     import_model(folder / "tiny", out := tmp_path / "out", name="tiny")
     ingest(
         pairs(folder, "a.nii,a-labels.nii,Ann,test", "b.nii,b-labels.nii,Bob,"), out, single=True
@@ -89,6 +108,12 @@ def test_a_second_scan_of_an_unnamed_skull_never_crosses_the_split(folder, tmp_p
     write_nifti(tmp_path / "later.nii", phantom.frame(phantom.arterial_frame + 1))
     (later,), _ = segment([tmp_path / "later.nii"], out, model="tiny")
     review.accept([later.study], out, author="test")
+    # As for a run that had compared its skulls just before.
+    (waiting,) = dataset_request(Workspace.open(out), DatasetSettings()).exclusions
+    assert (waiting.study, "skull" in waiting.reason) == (later.study, True)
+    if of_format_1:
+        for file in out.glob(f"studies/{later.study}/standing.*"):
+            file.unlink()
     built = build_dataset(out)
     assert (built.training_scans, built.test_scans, len(built.same_person)) == (1, 2, 1)
 
@@ -111,6 +136,9 @@ def test_a_named_model_keeps_left_and_right_apart(folder, tmp_path, public_data)
     assert "L-ICA" in Path(judged.table).read_text()
     assert any("mean of the named vessels" in cell for cell in judged.dice)
     assert model_named(Workspace.open(out), judged.model).mirror_axes == []
+
+    space = Workspace.open(out)
+    assert not training_need(plan_run(space, RUN, settings), min_changed=1).needed
 
     built = build_dataset(out)
     assert list(built.left_out.values()) == ["its vessels could not be named"]

@@ -1,6 +1,7 @@
 """The containers' entry point over a real S3 server, called in the order that Argo calls it."""
 
 import shutil
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,10 @@ from angioflow.catalog.standing import standing_of
 from angioflow.catalog.studies import dynamic_states
 from angioflow.local.annotate import annotate
 from angioflow.local.forget import forget
-from angioflow.local.models import import_model
+from angioflow.local.models import import_model, promote, rollback
 from angioflow.local.prune import prune
+from angioflow.pipelines.cluster import WORKFLOWS
+from angioflow.pipelines.settings import load_settings
 from angioflow.pod.fan_out import in_batches
 from angioflow.pod.faults import MAX_TRIES
 from angioflow.pod.overview import upload_states
@@ -26,6 +29,7 @@ from tests.tiny_model import write_tiny_model
 
 SMALL = {"head_mm": 90, "spacing_mm": 1.1, "frames": 8}
 SECRET = "Zebedee"
+ANY_DICE = load_settings(None, {"promotion.min_dice": 0})
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +67,16 @@ def test_from_bucket_to_judged_model_and_no_work_twice(site, cohort, tmp_path, c
     assert (second["result"], second["studies"]) == ("nothing_new", 0)
     assert (driver := Driver("train")).whole(settings)["model"] == first["model"]
     assert set(driver.batches.values()) == {0}
+
+    # A trainer that waited for its GPU does not begin once its base is another.
+    (driver := Driver("train")).ask("plan", "--settings=training: {steps: 1, fine_tune: promoted}")
+    steps = WORKFLOWS["train"].pipeline.cohort_steps
+    for step in takewhile(lambda step: step.name != "trainer", steps):
+        driver.cohort_step(step)
+    assert driver.ask("jobs", "trainer", "--batch=divide") == 1
+    rollback(site.workspace.store.locate(""))
+    driver.pod("jobs", "trainer", "--batch=0", "--output=unused", expect=2)
+    assert promote(first["model"], site.workspace.store.locate(""), ANY_DICE).promoted
 
     scan = sorted((cohort / f"{SECRET}1").glob("*.gz"))[3]
     site.inboxes["scans"].write(f"{SECRET}.nii.gz", scan.read_bytes())

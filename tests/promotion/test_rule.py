@@ -92,3 +92,10 @@ def test_a_first_model_needs_each_class_in_its_own_phase(new, settings, passes):
 
 def test_beating_a_poor_model_is_not_enough():
     assert not verdict(table("new", 0.2), table("old", 0.1))[0]
+
+
+@pytest.mark.parametrize(("vein_dice", "passes"), [(0.0, False), (0.25, True)])
+def test_veins_must_be_found_where_all_test_scans_are_arterial(vein_dice, passes):
+    scores = table("new", 0.6, vein_all_dice=vein_dice, vein_arterial_dice=vein_dice)
+    passed, reasons = verdict([score for score in scores if score.scans != "venous"], [])
+    assert (passed, "no test scan shows it at its peak" in reasons[0]) == (passes, not passes)

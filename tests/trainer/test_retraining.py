@@ -11,6 +11,7 @@ from angioflow.imaging.files import read_volume
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.local.dataset_import import import_dataset
+from angioflow.local.prune import prune
 from angioflow.local.train import train
 from angioflow.pipelines.settings import load_settings
 from angioflow.store.models import all_models
@@ -69,6 +70,19 @@ def test_a_new_patient_alone_is_preprocessed_until_the_cohort_shifts(first, plac
     plans = json.loads(Path(train_on(raw, out).folder, "plans.json").read_text())
     assert plans["configurations"]["3d_fullres"]["spacing"] == pytest.approx([2.6] * 3)
     assert len(prepared(out) - before) == 1 + 5
+
+
+def test_prune_spares_replaced_preprocessing_while_a_training_is_unfinished(places):
+    raw, out = places
+    add_case(raw, "case0", 7)
+    train_on(raw, out)
+    both = prepared(out)
+    Workspace.open(out).store.write("checkpoints/compact-0/progress.html", b"")
+    prune(out, older_than_hours=0)
+    assert prepared(out) == both
+    shutil.rmtree(out / "checkpoints")
+    prune(out, older_than_hours=0)
+    assert len(both - prepared(out)) == 1
 
 
 def test_phases_share_one_target_and_one_crop_to_the_head(tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from angioflow.catalog.people import Member, members, refused_before_a_result
 from angioflow.catalog.splits import TEST, Proposal, propose_splits
 from angioflow.dataset_builder.request import (
+    UNNAMED,
     CasesRequest,
     DatasetRequest,
     DatasetSettings,
@@ -29,8 +30,13 @@ def import_key(name: str) -> str:
     return f"datasets/{name}/import.json"
 
 
-def dataset_request(workspace: Workspace, settings: DatasetSettings) -> DatasetRequest:
-    """It writes nothing: `commit_splits` stores the new patients' sides."""
+def dataset_request(
+    workspace: Workspace, settings: DatasetSettings, *, forecast: bool = False
+) -> DatasetRequest:
+    """It writes nothing: `commit_splits` stores the new patients' sides.
+
+    A `forecast` is made before a run has compared skulls and named vessels, and needs neither.
+    """
 
     def divide(
         own: list[Member], reasons: dict[str, str | None]
@@ -60,9 +66,9 @@ def dataset_request(workspace: Workspace, settings: DatasetSettings) -> DatasetR
         left_out = {each.study for each in exclusions}
         studies = [each for each in imported.studies if each.study not in left_out]
     else:
-        found = candidates(workspace, settings)
+        found = candidates(workspace, settings, forecast=forecast)
         why = {each.member.study: each.left_out_because for each in found}
-        names = _names(workspace, found, settings, why)
+        names = {} if forecast else _names(workspace, found, settings, why)
         own = refused_before_a_result(workspace, "dynamic", why)
         why |= {each.study: each.standing.withdrawn_because for each in own}
         proposal, exclusions = divide(own + [each.member for each in found], why)
@@ -112,7 +118,7 @@ def _names(
         if record is None:
             why[each.member.study] = "its labels changed during the run"
         elif not any(row.status == "present" and segment_of(row.vessel) for row in record.rows):
-            why[each.member.study] = "its vessels could not be named"
+            why[each.member.study] = UNNAMED
         else:
             names[each.member.study] = record
     return names

@@ -15,6 +15,8 @@ from angioflow.records.models import Name
 from angioflow.stage.runner import Needs, Stage
 
 PATIENTS_TABLE = "patients.csv"
+UNNAMED, NOT_CT = "its vessels could not be named", "its image is not CT in Hounsfield units"
+"""The reasons to leave a study out that only show once it is worked on."""
 
 
 class DatasetSettings(Model):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from angioflow.catalog.people import Member, members
-from angioflow.catalog.scans import CheckedScan, checked_scans
+from angioflow.catalog.scans import CheckedScan, checked_scans, is_anonymous
 from angioflow.catalog.studies import StudyState, dynamic_states, latest
 from angioflow.dataset_builder.phases import contrast_phases
 from angioflow.dataset_builder.request import CasesRequest, DatasetSettings, NamedLabels, Phase
@@ -32,7 +32,10 @@ class Candidate:
         return self.source.labels
 
 
-def candidates(workspace: Workspace, settings: DatasetSettings) -> list[Candidate]:
+def candidates(
+    workspace: Workspace, settings: DatasetSettings, *, forecast: bool = False
+) -> list[Candidate]:
+    """A `forecast` counts the scans whose skulls a run has yet to compare."""
     states, only = dynamic_states(workspace), settings.accepted_only
     found = [
         Candidate(
@@ -44,12 +47,24 @@ def candidates(workspace: Workspace, settings: DatasetSettings) -> list[Candidat
     ]
     frames = {f.image.sha256: s.study for s in states for f in s.annotation.ingest.frames}
     rest = set(workspace.store.children(layout.STUDIES)) - {state.study for state in states}
-    for scan in checked_scans(workspace, members(workspace, sorted(rest))):
+    scans = checked_scans(workspace, members(workspace, sorted(rest)))
+    standing = [
+        is_anonymous(member, scan=scan)
+        for member, scan in (
+            *((c.member, False) for c in found),
+            *((s.member, True) for s in scans),
+        )
+        if not member.standing.withdrawn_because
+    ]
+    skulls_matter = len(standing) > 1 and any(standing) and not forecast
+    for scan in scans:
         reason = scan.withdrawn_because or _fault_of(scan.labels.label_set)
         if study := frames.get(scan.image.sha256):
             reason = f"a frame of the dynamic study {study}"
         elif only and not scan.accepted:
             reason = reason or "not accepted"
+        elif skulls_matter and not scan.member.standing.skull_compared:
+            reason = reason or "reviewed during the run, so its skull is not compared yet"
         found.append(Candidate(scan.member, scan, reason))
     return sorted(found, key=lambda each: each.member.study)
 

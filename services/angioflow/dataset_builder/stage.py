@@ -8,6 +8,7 @@ import numpy as np
 from angioflow.catalog.splits import TEST
 from angioflow.dataset_builder.request import (
     CASES,
+    NOT_CT,
     PATIENTS_TABLE,
     CaseImportRequest,
     CasesRequest,
@@ -135,9 +136,8 @@ def register_cases(request: CasesRequest, attempt: Attempt) -> StudyCases:
     about = {"study": request.study, "patient": request.patient, "origin": LabelOrigin.of(version)}
     first = request.phases[0].image
     if not request.known_to_be_ct and not is_hounsfield(stored_volume(attempt, first).voxels):
-        reason = "its image is not CT in Hounsfield units"
         return StudyCases(
-            **about, images={}, target=version.labels, truth=version, left_out_because=reason
+            **about, images={}, target=version.labels, truth=version, left_out_because=NOT_CT
         )
     if named := request.named:
         # Whoever drew the vessels, a program named them, so scores against them are agreement.

@@ -2,8 +2,8 @@
 
 import logging
 
-from angioflow.catalog.people import members
-from angioflow.catalog.scans import checked_scans
+from angioflow.catalog.people import Member, members
+from angioflow.catalog.scans import checked_scans, is_anonymous
 from angioflow.catalog.standing import link, update_standing
 from angioflow.catalog.studies import current_ingest
 from angioflow.ingest.request import SKULL
@@ -23,8 +23,6 @@ class VisitsRequest(Model):
     patients: dict[str, str]
     """The patient of every study that stands."""
     anonymous: list[str]
-    scans: list[str]
-    """The ordinary CTA scans among them. Only those that may enter a dataset are compared."""
 
 
 class Visits(Model):
@@ -47,24 +45,30 @@ def visits_request(workspace: Workspace) -> VisitsRequest | None:
     """None if every patient is named, or every study has been compared."""
     everyone = members(workspace, workspace.store.children(layout.STUDIES))
     scans = {scan.member.study for scan in checked_scans(workspace, everyone)}
-    # A study of format 1 has no kind.
-    found = [m for m in everyone if m.standing.kind in ("dynamic", None) or m.study in scans]
+
+    def is_dynamic(member: Member) -> bool:
+        if member.standing.kind:
+            return member.standing.kind == "dynamic"
+        # A study of format 1 has no kind.
+        ingest = current_ingest(workspace, member.study, member.standing)
+        return ingest is not None and len(ingest.frames) > 1
+
+    # Of ordinary scans, only those that may enter a dataset are compared.
+    dynamic = workspace.store.each(is_dynamic, everyone)
+    found = [m for m, yes in zip(everyone, dynamic, strict=True) if yes or m.study in scans]
     found = [m for m in found if not m.standing.withdrawn_because]
-    anonymous = [m.study for m in found if m.standing.anonymous]
+    anonymous = [m.study for m in found if is_anonymous(m, scan=m.study in scans)]
     new = {m.study: m.standing.first_given for m in found if not m.standing.skull_compared}
     if not (anonymous and new and found[1:]):
         return None
     patients = {m.study: m.patient for m in found}
-    return VisitsRequest(new=new, patients=patients, anonymous=anonymous, scans=sorted(scans))
+    return VisitsRequest(new=new, patients=patients, anonymous=anonymous)
 
 
 def link_visits(request: VisitsRequest, attempt: Attempt) -> Visits:
     workspace, patients, anonymous = attempt.workspace, request.patients, set(request.anonymous)
     read = workspace.store.each(lambda study: current_ingest(workspace, study), patients)
-    scans = set(request.scans)
-    records = {
-        each.study: each for each in read if each and (each.frames[1:] or each.study in scans)
-    }
+    records = {record.study: record for record in read if record}
     # Each pair is tried once: a study meets those that were compared before it.
     earlier, pairs = [study for study in records if study not in request.new], []
     for done, study in enumerate(request.new):

@@ -29,6 +29,8 @@ class PromotionRequest(Model):
     settings: PromotionSettings
     decisions: int
     """How many promotions and rollbacks there have been; after another, it is judged anew."""
+    notes: list[str] = Field(default_factory=list)
+    """On the test set. They follow the reasons."""
 
 
 PROMOTION = Stage(

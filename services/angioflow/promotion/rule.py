@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from angioflow.catalog.people import with_patients_now
 from angioflow.promotion.request import PromotionSettings
+from angioflow.records.dataset import HeldOutCase
 from angioflow.records.errors import BadInputError
 from angioflow.records.models import DICE_FLOOR, Scanned, TrainedModel
 from angioflow.records.scores import MeanScore
@@ -37,6 +38,35 @@ def fair_cases(
             code="no_test_set",
         )
     return fair
+
+
+def with_independent_truth(
+    scored: Sequence[TrainedModel], cases: Sequence[HeldOutCase]
+) -> tuple[list[HeldOutCase], list[str]]:
+    """The cases whose labels did not begin as a scored model's prediction, and notes on the rest.
+
+    The first model is never scored on its own. Only if no other case is left are the incumbent's
+    used: they favour it, so they cannot promote a worse model.
+    """
+    candidate, names = scored[0].name, {model.name for model in scored}
+    independent = [case for case in cases if case.truth.model not in names]
+    chosen = independent or [case for case in cases if case.truth.model != candidate]
+    remedy = "Give a test patient supplied labels, or correct those of another model."
+    if not chosen:
+        raise BadInputError(
+            f"The model {candidate} cannot be scored: every test scan's labels began as its own "
+            f"prediction. {remedy}",
+            code="no_test_set",
+        )
+    notes = []
+    if dropped := len(cases) - len(chosen):
+        notes.append(f"Test scans left out, since a scored model began their labels: {dropped}.")
+    if not independent:
+        notes.append(
+            f"The test labels all began as predictions of {scored[-1].name}, which favours it. "
+            + remedy
+        )
+    return chosen, notes
 
 
 def gating_scores(scores: Sequence[MeanScore]) -> list[MeanScore]:
@@ -91,12 +121,18 @@ def judge(
 def _below_the_floor(cells: dict[Cell, float]) -> list[str]:
     """Each class is judged in its own phase, since a vein is dark in an arterial scan."""
     dice = {cell[:2]: value for cell, value in cells.items() if cell[2] == "dice"}
-    judged = [cell for cell in _OWN_PHASES if cell in dice]
+    floors = {cell: DICE_FLOOR for cell in _OWN_PHASES if cell in dice}
+    # Where no test scan has a class in its own phase, it is faint, but must not be missed outright.
+    faint = {structure for structure, _ in _OWN_PHASES} - {structure for structure, _ in floors}
+    overall = sorted(cell for cell in dice if cell[1] == "all")
+    if floors:
+        floors |= {cell: DICE_FLOOR / 2 for cell in overall if cell[0] in faint}
     return [
         f"The {structure}'s Dice on {scans} scans is {dice[structure, scans]:.3f}, and a model "
-        f"needs {DICE_FLOOR:g} to be promoted."
-        for structure, scans in judged or sorted(cell for cell in dice if cell[1] == "all")
-        if dice[structure, scans] < DICE_FLOOR
+        f"needs {floor:g} to be promoted"
+        + (", since no test scan shows it at its peak." if floor < DICE_FLOOR else ".")
+        for (structure, scans), floor in (floors or dict.fromkeys(overall, DICE_FLOOR)).items()
+        if dice[structure, scans] < floor
     ]
 
 

@@ -32,7 +32,7 @@ def run(request: PromotionRequest, attempt: Attempt) -> Judgement:
         against=incumbent,
         better=better,
         promoted=promoted == name,
-        reasons=reasons,
+        reasons=[*reasons, *request.notes],
         dataset=request.dataset,
         snapshot=evaluation.snapshot,
         patients=len(evaluation.patients),

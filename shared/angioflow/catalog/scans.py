@@ -27,6 +27,11 @@ def checked_scans(workspace: Workspace, everyone: list[Member]) -> list[CheckedS
     return list(filter(None, workspace.store.each(lambda m: _checked(workspace, m), scans)))
 
 
+def is_anonymous(member: Member, *, scan: bool) -> bool:
+    """Format 1 does not record whether a scan's patient was named, so it may not have been."""
+    return member.standing.anonymous or (scan and member.standing.kind is None)
+
+
 def _checked(workspace: Workspace, member: Member) -> CheckedScan | None:
     state = study_state(workspace, member.study)
     if (state.kind if state else member.standing.kind) != "scan":

@@ -18,6 +18,7 @@ from angioflow.store import layout, models
 from angioflow.store.base import Listed
 from angioflow.store.folder import PARTIAL
 from angioflow.store.workspace import Workspace
+from angioflow.trainer.request import PREPROCESSING
 
 DEFAULT_AGE_HOURS = 24
 # No run lasts so long. Its plan, summary and ending stay, and its steps' outcomes go.
@@ -61,11 +62,13 @@ def prune(
     tops = (layout.COHORT, models.MODELS, "datasets")
     shared = [item for top in tops for item in store.listing(f"{top}/")]
     records = _records(space, shared)
-    used = _in_use(records) | _of_datasets(space, shared, records)
+    # An unfinished training may read any preprocessing, not only the latest.
+    bulky = _BULKY - {PREPROCESSING.name} if store.children(models.CHECKPOINTS) else _BULKY
+    used = _in_use(records, bulky) | _of_datasets(shared, records)
     found = [_removable(shared, records, used, newest)]
     studies = groupby(store.listing(f"{layout.STUDIES}/"), lambda item: layout.study_of(item.key))
     untidy = filter(_is_untidy, (list(items) for _, items in studies))
-    found += store.each(partial(_of_study, space, used, newest), untidy)
+    found += store.each(partial(_of_study, space, bulky, used, newest), untidy)
 
     found.append(_of_old_runs(space))
     doomed = {item.key: item.size_bytes for removable in found for item in removable.files}
@@ -98,10 +101,10 @@ def _is_untidy(study: list[Listed]) -> bool:
 
 
 def _of_study(
-    space: Workspace, used: set[str], newest: datetime, study: list[Listed]
+    space: Workspace, bulky: set[str], used: set[str], newest: datetime, study: list[Listed]
 ) -> _Removable:
     records = _records(space, study)
-    own = _in_use(records)
+    own = _in_use(records, bulky)
     return _removable(study, records, own | {i.key for i in study if i.key in used}, newest)
 
 
@@ -130,31 +133,28 @@ def _removable(
     return removable
 
 
-def _in_use(records: Records) -> set[str]:
+def _in_use(records: Records, bulky: set[str]) -> set[str]:
     """Every key that a decision, a model, an import or a current result names."""
     used: set[str] = set()
     for key, record in records.items():
         folder, _, name = key.rpartition("/")
         # The first release preprocessed whole datasets, which only its own trainings read.
-        if (stage := _stage(key)) == "preprocessing" and not layout.study_of(key):
-            continue
-        if stage in (None, layout.EVENTS) or name == layout.LATEST:
+        outdated = (stage := _stage(key)) == PREPROCESSING.name and not layout.study_of(key)
+        if stage in (None, layout.EVENTS) or (name == layout.LATEST and not outdated):
             used.update(_texts(record))
-        elif stage not in _BULKY:
+        elif stage not in bulky:
             own = (f"{folder}/", f"{models.MODELS}/")
             used.update(text for text in _texts(record) if text.startswith(own))
     return used
 
 
-def _of_datasets(space: Workspace, shared: list[Listed], records: Records) -> set[str]:
-    """Each dataset's newest version, each model's lineage, and what a training may resume on."""
+def _of_datasets(shared: list[Listed], records: Records) -> set[str]:
+    """Each dataset's newest version, and each model's lineage."""
     kept: list[Any] = []
     for stage in (DATASET_BUILDER.name, DATASET_FOLDER.name):
         versions = [record for key, record in records.items() if _stage(key) == stage]
         versions.sort(key=lambda version: version["description"]["key"])
         kept += {version["name"]: version for version in versions}.values()
-    if space.store.children(models.CHECKPOINTS):
-        kept += [record for key, record in records.items() if _stage(key) == "preprocessing"]
     # A model's lineage is its dataset without the images.
     lineage = set(_texts([record for key, record in records.items() if _stage(key) is None]))
     tables = (item.key for item in shared if item.key.endswith(_TEXT))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from angioflow.black_blood.request import LSA_TABLE, TableRequest
 from angioflow.catalog.splits import TEST
 from angioflow.dataset_builder.definitions import dataset_request
-from angioflow.dataset_builder.request import CasesRequest
+from angioflow.dataset_builder.request import NOT_CT, UNNAMED, CasesRequest
 from angioflow.engine.plan import CohortStep, Pipeline, Run
 from angioflow.pipelines.cohort import LSA_RUN, RUN
 from angioflow.promotion.request import PROMOTION
@@ -96,9 +96,7 @@ def training_need(run: Run, min_changed: int) -> Need:
     """Count the training studies that are new, relabelled or gone since the last judged model."""
     settings, workspace = run.plan.settings, run.workspace
     try:
-        # The names follow from the labels, and a later step gives them.
-        unnamed = settings.dataset.model_copy(update={"labels": "artery_vein"})
-        dataset = dataset_request(workspace, unnamed)
+        dataset = dataset_request(workspace, settings.dataset, forecast=True)
     except BadInputError as error:
         if error.code != "no_studies":
             raise
@@ -123,6 +121,9 @@ def training_need(run: Run, min_changed: int) -> Need:
         and models.latest_judgement(workspace, model.name)
     ]
     before = {each.study: each.labels.sha256 for each in judged[-1].studies} if judged else {}
+    for each in judged[-1].exclusions if judged else ():
+        if each.reason in (UNNAMED, NOT_CT):
+            now.pop(each.study, None)
     changed = sum(now.get(study) != before.get(study) for study in now.keys() | before.keys())
     return Need(
         needed=changed >= min_changed,

@@ -7,6 +7,7 @@ from angioflow.engine.plan import AnyCohortStep, CohortStep, Job, MapStep, Pipel
 from angioflow.evaluator.request import EVALUATOR
 from angioflow.promotion.request import PROMOTION, PromotionRequest
 from angioflow.records.dataset import Dataset, TrainingCase, grouped
+from angioflow.records.errors import BadInputError
 from angioflow.store import models
 from angioflow.tasks.black_blood_training import BLACK_BLOOD
 from angioflow.tasks.cta_training import CTA
@@ -126,6 +127,8 @@ def _networks(task: Task, run: Run) -> dict[str, Job]:
 
 def _ensemble(task: Task, run: Run) -> EnsembleRequest | None:
     folds = list(run.records(task.trainer_step, TRAINER).values())
+    if len(folds) < len(run.plan.settings.training.folds):
+        raise BadInputError("A fold's training has no result. Run again.")
     return EnsembleRequest(folds=folds) if len(folds) > 1 else None
 
 
@@ -144,6 +147,7 @@ def _promotion(task: Task, run: Run) -> PromotionRequest | None:
         incumbent=incumbent if scored else None,
         settings=run.plan.settings.promotion,
         decisions=decisions,
+        notes=task.test_notes(run),
     )
 
 

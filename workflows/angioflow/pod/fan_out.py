@@ -11,6 +11,7 @@ from angioflow.engine.plan import Job, MapStep, Run
 from angioflow.engine.steps import run_jobs
 from angioflow.records.base import Model
 from angioflow.records.errors import BadInputError
+from angioflow.stage.runner import fingerprint
 from angioflow.store import layout
 
 ItemT = TypeVar("ItemT")
@@ -23,8 +24,8 @@ LARGE_BATCH = 250
 
 class StoredJob(Model):
     study: str | None
-    request: dict[str, Any] | None
-    """None where the pod builds it again."""
+    request: dict[str, Any] | str
+    """Only its fingerprint, where the pod builds it again."""
 
 
 class Batch(Model):
@@ -62,18 +63,29 @@ def run_batch(run: Run, step: MapStep, number: int) -> None:
         if batch is None:
             raise BadInputError(f"Run {run.plan.run} has no batch {number} of {step.name}.")
         if step.least_batch == 1:
-            return {name: job for name, job in step.jobs(run).items() if name in batch.jobs}
+            own = {name: job for name, job in step.jobs(run).items() if name in batch.jobs}
+            if {name: _stored(step, job) for name, job in own.items()} != batch.jobs:
+                raise BadInputError(
+                    "While this pod waited, a patient was forgotten or moved, or another model "
+                    "was promoted. Run again.",
+                    code="changed",
+                )
+            return own
         kind = step.stage.request_type
         # The device is this pod's own.
-        own = {"device": run.plan.settings.compute.device} if "device" in kind.model_fields else {}
+        device = (
+            {"device": run.plan.settings.compute.device} if "device" in kind.model_fields else {}
+        )
         return {
-            name: Job(job.study, kind.model_validate((job.request or {}) | own))
+            name: Job(job.study, kind.model_validate(job.request | device))
             for name, job in batch.jobs.items()
+            if isinstance(job.request, dict)
         }
 
     run_jobs(run, step, f"batch-{number}", jobs)
 
 
 def _stored(step: MapStep, job: Job) -> StoredJob:
-    request = None if step.least_batch == 1 else job.request.model_dump(mode="json")
-    return StoredJob(study=job.study, request=request)
+    if step.least_batch == 1:
+        return StoredJob(study=job.study, request=fingerprint(step.stage, job.request))
+    return StoredJob(study=job.study, request=job.request.model_dump(mode="json"))

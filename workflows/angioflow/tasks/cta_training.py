@@ -18,9 +18,9 @@ from angioflow.evaluator.request import (
     common_label_set,
 )
 from angioflow.ingest.visits_stage import VISITS, visits_request
-from angioflow.promotion.rule import fair_cases
+from angioflow.promotion.rule import fair_cases, with_independent_truth
 from angioflow.records.base import Artifact
-from angioflow.records.dataset import Dataset
+from angioflow.records.dataset import Dataset, HeldOutCase
 from angioflow.records.errors import BadInputError
 from angioflow.records.labels import LabelSet
 from angioflow.records.models import Fold, TrainedModel
@@ -98,10 +98,22 @@ def _cases(run: Run) -> dict[str, Job]:
     return {each.study: Job(each.study, each) for each in studies if isinstance(each, CasesRequest)}
 
 
+def _test_cases(run: Run, scored: list[TrainedModel]) -> tuple[list[HeldOutCase], list[str]]:
+    """Those that favour no model, and notes on the choice."""
+    unseen = fair_cases(run.workspace, scored, run.record(DATASET_BUILDER).held_out)
+    return with_independent_truth(scored, unseen)
+
+
+def _test_notes(run: Run) -> list[str]:
+    if not any(case.truth.model for case in run.record(DATASET_BUILDER).held_out):
+        return []
+    return _test_cases(run, CTA.compared_models(run))[1]
+
+
 def _predictions(run: Run) -> dict[str, Job]:
     """Named MODEL/CASE. The promoted model's are skipped, since it has made them before."""
     settings, scored = run.plan.settings, CTA.compared_models(run)
-    cases = fair_cases(run.workspace, scored, run.record(DATASET_BUILDER).held_out)
+    cases, _ = _test_cases(run, scored)
     # A model's lineage grows with the cohort, and has no bearing on its labels.
     bare = [m.model_copy(update={"patients": [], "studies": [], "training": None}) for m in scored]
     return {
@@ -170,6 +182,7 @@ def _evaluation(run: Run) -> EvaluationRequest:
         scans=[scan for own in scans.values() for scan in own],
         prediction_labels=label_sets,
         settings=run.plan.settings.evaluation,
+        notes=_test_notes(run),
         scores=[each.scores for each in run.records(SCORING.name, SCORING).values()],
     )
 
@@ -194,5 +207,6 @@ CTA: Task = Task(
     training=_training,
     prediction=(_HELD_OUT, MapStep(SCORING.name, SCORING, _scoring)),
     evaluation=_evaluation,
+    test_notes=_test_notes,
     has_folds=True,
 )

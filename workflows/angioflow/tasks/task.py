@@ -49,6 +49,8 @@ class Task:
     """By default the one in the settings."""
     trainer_step: str = TRAINER.name
     trainer_needs: Needs = TRAINER.needs
+    test_notes: Callable[[Run], list[str]] = lambda _: []
+    """What a judgement must say about its test set."""
     has_folds: bool = False
     """Whether it can train several folds, and join them."""
 
