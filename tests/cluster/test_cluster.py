@@ -8,7 +8,6 @@ import csv
 import json
 import os
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import urllib3
@@ -17,7 +16,6 @@ from angioflow.catalog.studies import dynamic_states
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Volume
 from angioflow.ingest.visits_stage import Visits
-from angioflow.local.annotate import annotate
 from angioflow.local.ingest import ingest
 from angioflow.local.models import import_model
 from angioflow.pod.fan_out import USUAL_BATCHES
@@ -25,7 +23,6 @@ from angioflow.records.dataset import Dataset
 from angioflow.records.runs import Verification
 from angioflow.store import layout, models
 from angioflow.store.locations import open_store
-from angioflow.store.workspace import sha256_of
 from tests.cluster.cluster import TRIAL, Cluster, wait
 from tests.phantoms import simulate, write_black_blood, write_study
 from tests.servers import upload_folder
@@ -139,6 +136,18 @@ def test_submit_follows_a_run_of_one_study(cluster, workspace, cli, monkeypatch,
     assert (row["result"], row["studies"]) == ("succeeded", 1)
 
 
+def _local_labels(cluster, cohort):
+    """The digests from a local run. It runs in the image, since kernels that are compiled for
+    another class of CPU round otherwise."""
+    (pod,) = cluster.get("pods", "--selector=app.kubernetes.io/component=review")
+    name = pod["metadata"]["name"]
+    cluster.kubectl("cp", cohort, f"{name}:/tmp/cohort")
+    run = "from angioflow.local.annotate import annotate; annotate('cohort', 'local')"
+    digests = "sha256sum local/studies/*/tracing/*/labels.nii.gz"
+    script = f'cd /tmp && ANGIOFLOW_PRIVATE= python -c "{run}" && {digests}'
+    return set(cluster.kubectl("exec", name, "--", "sh", "-c", script).split()[::2])
+
+
 def test_a_cohort_outlives_a_corrupt_study_and_a_deleted_pod(cluster, workspace, tmp_path, cli):
     cohort, rows = tmp_path / "cohort", ["study,patient,split"]
     for seed in range(STUDIES + 1):
@@ -186,14 +195,9 @@ def test_a_cohort_outlives_a_corrupt_study_and_a_deleted_pod(cluster, workspace,
     batch = [node for node in whole["status"]["nodes"].values() if "batches(0:" in node["name"]]
     assert len(json.dumps(whole)) + USUAL_BATCHES * len(json.dumps(batch)) < 1_000_000
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("ANGIOFLOW_PRIVATE")
-        local, _ = annotate([cohort], tmp_path / "local")
-    assert len(local) == STUDIES
-    states = {state.study: state for state in dynamic_states(workspace)}
-    assert len(states) == STUDIES + 1
-    for each in local:
-        assert sha256_of(Path(each.labels)) == states[each.study].labels.labels.sha256
+    states = [s for s in dynamic_states(workspace) if not s.standing.anonymous]
+    assert len(states) == STUDIES
+    assert _local_labels(cluster, cohort) == {state.labels.labels.sha256 for state in states}
     logs = cluster.run("argo", "logs", workflow)
     assert "set aside" in logs
     assert PATIENT not in logs + json.dumps(whole)
@@ -211,7 +215,7 @@ def test_the_review_app_takes_decisions_through_its_proxy_alone(cluster, workspa
                 "POST", f"{url}/api/{path}", json=body, headers=headers | more, timeout=300
             )
 
-        assert post("queue", {}, more={}).status == 403
+        assert post("queue", {}, more={}).status == 401
         rows = wait(lambda: (r := post("queue", {"standing": ""}).json()["rows"])[STUDIES:] and r)
         for row in rows:
             revision = post(f"{row['study']}/state", {}).json()["revision"]

@@ -109,8 +109,8 @@ def test_a_second_scan_of_an_unnamed_skull_never_crosses_the_split(folder, tmp_p
     (later,), _ = segment([tmp_path / "later.nii"], out, model="tiny")
     review.accept([later.study], out, author="test")
     # As for a run that had compared its skulls just before.
-    (waiting,) = dataset_request(Workspace.open(out), DatasetSettings()).exclusions
-    assert (waiting.study, "skull" in waiting.reason) == (later.study, True)
+    with pytest.raises(BadInputError, match="skull is not compared yet"):
+        dataset_request(Workspace.open(out), DatasetSettings())
     if of_format_1:
         for file in out.glob(f"studies/{later.study}/standing.*"):
             file.unlink()
