@@ -4,7 +4,7 @@ import hashlib
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from angioflow.imaging.stored import keep_volume, stored_volume
+from angioflow.imaging.stored import keep_volume, shared_volume, stored_volume
 from angioflow.networks.device import prepare_device
 from angioflow.networks.plans import read_plan
 from angioflow.networks.results import (
@@ -42,7 +42,7 @@ from angioflow.vessels.tree_files import keep_trees
 
 
 def segment_scan(request: ScanRequest, attempt: Attempt) -> SegmentedScan:
-    scan = stored_volume(attempt, request.image)
+    scan = shared_volume(attempt, request.image)
     predictor, label_set = _predictor(request, attempt.workspace), request.model.label_set
     result = segment(
         scan,
