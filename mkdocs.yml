@@ -25,6 +25,7 @@ nav:
       - Review in the browser: review-app.md
       - Review with commands: review.md
       - Train models and segment CTA: models.md
+      - Start with ordinary CTA alone: starter.md
       - Score predictions: evaluation.md
       - Export to DICOM: export.md
       - Measure arteries in black-blood MRI: black-blood.md
