@@ -64,9 +64,9 @@ def distance_findings(
     """How the scan differs from those that the model learned on."""
     training, reasons = model.training if model else None, {}
     hardest = training.hardest if training else None
-    studies = training.studies if training and not training.base else []
-    if studies and not simulated and all(study.simulated for study in studies):
-        reasons["simulated_model"] = "The model learned from simulated scans alone."
+    # The starter says so of every scan.
+    if model and model.learned_from_simulations and not (simulated or model.is_starter):
+        reasons["simulated_model"] = "The model has learned little or nothing from real scans."
     if head is None:
         if plan.has_context and hardest:
             reasons["part_of_head"] = (

@@ -148,6 +148,7 @@ def import_model(request: ImportRequest, attempt: Attempt) -> TrainedModel:
         usual_noise=exported.usual_noise if exported else None,
         licence=exported.licence if exported else LICENCE if request.published else None,
         is_starter=bool(exported and exported.is_starter),
+        base_simulated=bool(exported and exported.base_simulated),
     )
     if known := models.find_model(workspace, name):
         workspace.store.delete(results.prefix)

@@ -25,7 +25,7 @@ _OFF_CENTRE_SHARE = 0.45
 # A study's centres take 0.5 MB, in each worker.
 _STUDIES_REMEMBERED = 400
 _MOST_MAPS = 100
-_MOVING_S = 0.01
+_MOVING_S, _LONGEST_MOVE_S = 0.01, 1800
 
 
 def patch_centres(
@@ -102,11 +102,12 @@ class PatchSource:
         in_worker = os.getpid() != self._trainer_id
         if in_worker:
             end_with_trainer(os.getpid())
+        give_up_s = time.monotonic() + _LONGEST_MOVE_S
         while True:
             try:
                 return self._mapped(self._window.draw())
             except FileNotFoundError:
-                if not in_worker:
+                if not in_worker or time.monotonic() > give_up_s:
                     raise
                 # The window is moving on. A file that is mapped already stays readable.
                 time.sleep(_MOVING_S)

@@ -156,6 +156,7 @@ def _train(request: TrainingRequest, attempt: Attempt, name: str, prefix: str) -
         task=request.dataset.task,
         usual_noise=request.dataset.usual_noise,
         licence=base.licence if base else None,
+        base_simulated=bool(base and base.learned_from_simulations),
     )
 
 

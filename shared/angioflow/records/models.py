@@ -138,6 +138,18 @@ class TrainedModel(Model):
     """The terms of the weights, or of those that they began from, where they are known."""
     is_starter: bool = False
     """It ships with angioflow."""
+    base_simulated: bool = False
+    """The weights that it was fine-tuned from had learned from simulated scans alone."""
+
+    @property
+    def learned_from_simulations(self) -> bool:
+        """Whether it has learned next to nothing from any real scan."""
+        if (training := self.training) is None or self.is_starter:
+            return self.is_starter
+        if training.base and not self.base_simulated:
+            return False
+        barely_tuned = bool(training.base) and training.steps < _FEWEST_STEPS
+        return barely_tuned or all(study.simulated for study in training.studies)
 
     @property
     def findings(self) -> list[Finding]:
