@@ -14,12 +14,14 @@ from tests.phantoms import stored_as
 MIDDLE_MM = np.array([10, -20, 300])
 
 
+def places_mm(grid):
+    return grid.points_mm(np.moveaxis(np.indices(grid.shape), 0, -1)) - MIDDLE_MM
+
+
 def head(artery_hu=400, vein_hu=100, noise_hu=10):
     """A ball of brain in a shell of bone, with one artery in front and one sinus behind."""
     grid = Grid.axial((100, 110, 96), 1.5, MIDDLE_MM - (70, 85, 72))
-    x, y, z = np.moveaxis(
-        grid.points_mm(np.moveaxis(np.indices(grid.shape), 0, -1)) - MIDDLE_MM, -1, 0
-    )
+    x, y, z = np.moveaxis(places_mm(grid), -1, 0)
     radius_mm = np.sqrt(x**2 + y**2 + z**2)
     hu = np.select([radius_mm < 62, radius_mm < 68], [35.0, 1200], -1000)
     hu[(np.hypot(y + 25, z) < 2.5) & (abs(x) < 30)] += artery_hu
@@ -68,3 +70,10 @@ def test_the_networks_grid_lies_where_its_voxels_came_from():
     source = network_input([Volume(ramp.astype(np.float32), grid)], plan, region)
     expected = source.grid.points_mm((4, 3, 2)) @ (1, 2, 3) + 100
     assert 120 * float(source.image[0, 4, 3, 2]) + 200 == pytest.approx(expected, abs=0.05)
+
+
+def test_a_ridge_of_bone_that_reaches_into_the_brain_is_no_artery():
+    scan = head(artery_hu=150)
+    x, y, z = np.moveaxis(places_mm(scan.grid), -1, 0)
+    scan.voxels[(abs(z + 10) < 1.6) & (y < -5) & (np.hypot(x, y) > 50) & (scan.voxels > 0)] = 1200
+    assert summarise_head(scan).artery_hu == pytest.approx(150, abs=20)

@@ -186,7 +186,7 @@ PLANNING = Stage(
 """Raising its version also discards the plans that workspaces have kept."""
 PREPROCESSING = Stage(
     "preprocessing",
-    4,
+    5,
     PreprocessingRequest,
     PreparedStudies,
     "angioflow.trainer.preprocessing_stage:preprocess",

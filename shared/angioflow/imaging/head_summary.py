@@ -18,6 +18,7 @@ _ARTERIES_ML, _SINUS_ML = 0.25, 0.1
 # The inner brain of an adult holds about 600 ml, and spans over 90 mm each way. The middle of a
 # thin slab or of a crop is not the head's.
 _MIN_BRAIN_ML, _MIN_SPAN_MM = 250, 55
+_BONE_HU, _BONE_EDGE_HU, _RIDGE_BLOCKS = 250, 150, 3
 _NOISE_SAMPLES = 20_000
 
 
@@ -45,6 +46,10 @@ def summarise_head(scan: Volume) -> HeadSummary | None:
     brain = Volume(mask, coarse.grid)
     middle_mm = coarse.grid.points_mm(np.argwhere(mask)).mean(axis=0)
     inside = resample(brain, fine.grid, nearest=True).voxels
+    # The mask is coarse, and takes in the tips of bony ridges. They lead to the skull outside it.
+    skull = ~inside & (fine.voxels > _BONE_HU)
+    bright = fine.voxels > _BONE_EDGE_HU
+    inside &= ~ndimage.binary_dilation(skull, np.ones((3, 3, 3)), _RIDGE_BLOCKS, mask=bright)
     points_mm = fine.grid.points_mm(np.argwhere(inside))
     left_mm, back_mm, _ = (points_mm - middle_mm).T
     values = fine.voxels[inside] - np.median(fine.voxels[inside])
