@@ -22,7 +22,7 @@ from angioflow.segmenter.request import STARTER_FOLDER
 from angioflow.store.models import EXPORTED_RECORD, model_named
 from angioflow.store.workspace import Workspace
 
-HEADS, STEPS = 16, 20_000
+HEADS, STEPS = 16, 25_000
 LICENCE = (
     "Apache-2.0. Its simulated scans are made from the Visible Human Project's male head (courtesy "
     "of the U.S. National Library of Medicine), the vessel trees of Hodneland et al. 2019 (MIT), "

@@ -15,7 +15,7 @@ from angioflow.vessels.components import component_numbers
 # volume is less than the second.
 _VESSEL_LIMITS_ML = (0.3, 400)
 _SMALL_PIECE_ML = 0.02
-_MIN_CONFIDENCE = 0.85
+_MIN_CONFIDENCE = 0.885
 _MAX_LOOSE_SHARE = 0.3
 _MAX_CONTACT_SHARE = 0.02
 

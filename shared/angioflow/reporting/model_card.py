@@ -29,9 +29,16 @@ def publish_card(workspace: Workspace, model: TrainedModel) -> None:
     judgement = models.latest_judgement(workspace, model.name)
     sections = [_scores(judgement)] if judgement else []
     if training := model.training:
+        # The starter's heads were no studies of any workspace.
+        sections += (
+            []
+            if model.is_starter
+            else [
+                Section("Methods", methods_paragraph(model, training), []),
+                _data(training),
+            ]
+        )
         sections += [
-            Section("Methods", methods_paragraph(model, training), []),
-            _data(training),
             Section("Training", _curves_caption(training), loss_plots(training.history)),
         ]
     sections.append(Section("Settings", "", [table(["setting", "value"], _settings(model))]))

@@ -2,6 +2,7 @@
 
 import getpass
 import hashlib
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from angioflow.engine.plan import Run
 from angioflow.local.dataset import open_with_dataset, run_on_dataset
 from angioflow.local.folders import new_folder
+from angioflow.networks.plans import read_plan
 from angioflow.pipelines.cohort import TASKS, judge_pipeline
 from angioflow.pipelines.settings import Settings, changed
 from angioflow.pipelines.settings_file import in_words
@@ -31,6 +33,8 @@ from angioflow.stage.runner import run_stage
 from angioflow.store import layout, models
 from angioflow.store.workspace import Workspace
 from angioflow.tasks.black_blood_training import as_last_run
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -154,9 +158,10 @@ def _import(
     except ValidationError as error:
         raise BadInputError(f"The {in_words(error)}") from error
     space = Workspace.open(workspace)
-    model = run_stage(space, MODEL_IMPORT, layout.COHORT, request).record
-    drawn_card(space, model)
-    return _listed(space, model)
+    done = run_stage(space, MODEL_IMPORT, layout.COHORT, request)
+    if done.skipped:
+        drawn_card(space, done.record)
+    return _listed(space, done.record)
 
 
 def model_name_of(space: Workspace, given: str | None, task: Task) -> str:
@@ -175,6 +180,12 @@ def export_model(name: str, folder: Path | str, workspace: Path | str) -> Path:
     """Write a results folder for stock nnU-Net, with the model's record and card."""
     space = Workspace.open(workspace, create=False)
     model = models.model_named(space, name)
+    if read_plan(space, model).has_context:
+        _log.warning(
+            "Stock nnU-Net runs this model without the head's context, and then confuses arteries "
+            "and veins far more often. `segment --model FOLDER` and `api.segment` run it in full. "
+            "For stock nnU-Net, train with --no-context."
+        )
     with new_folder(folder) as target:
         (target / models.EXPORTED_RECORD).write_text(model.model_dump_json(indent=1), "utf-8")
         if card := space.store.read(models.card_key(name)):
