@@ -24,7 +24,8 @@ def model_summary(model: TrainedModel, plan: NetworkPlan) -> list[str]:
     if plan.has_context:
         lines.append(
             "angioflow also tells it where in the head it is, and how bright the large vessels "
-            "are. Stock nnU-Net runs it without that, and confuses arteries and veins far more often."
+            "are. Stock nnU-Net runs it without that, and confuses arteries and veins far more "
+            "often."
         )
     if model.is_starter:
         lines.insert(0, STARTER_CAUTION)
