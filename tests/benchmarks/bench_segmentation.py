@@ -90,7 +90,9 @@ def trained_model(cache):
     if not (cache / "heads/dataset.json").exists():
         write_heads(cache)
     import_dataset(cache / "heads", cache / "workspace")
-    settings = load_settings(None, {"dataset.name": "heads", "training.steps": 1000, "training.context": False})
+    settings = load_settings(
+        None, {"dataset.name": "heads", "training.steps": 1000, "training.context": False}
+    )
     print(train(cache / "workspace", settings).folder)
 
 

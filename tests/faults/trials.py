@@ -94,7 +94,9 @@ def kill_with_workers(lab):
         os.kill(os.getpid(), signal.SIGKILL)
 
     place = shutil.copytree(lab.finished, lab.folder / lab.new_name())
-    (settings := lab.folder / "workers.yaml").write_text("compute: {workers: 1}")
+    (settings := lab.folder / "workers.yaml").write_text(
+        "compute: {workers: 1}\ntraining: {context: false}"
+    )
     ended = lab.run(f"train --settings {settings}", place, Strike("trainer", 0, 0.001, kill))
     assert ended.code == -signal.SIGKILL, ended
 

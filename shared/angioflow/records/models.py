@@ -52,7 +52,8 @@ class ComputeSettings(Model):
 
     device: DeviceName = "auto"
     workers: NonNegativeInt | None = None
-    """Processes that prepare batches. By default none on a CPU, and as many as fit for a GPU."""
+    """Processes that prepare batches. By default none on a CPU, and as many as fit for a GPU.
+    A training with the head's context uses none."""
     checkpoint_minutes: Annotated[PositiveFloat, Field(le=10)] = 5
 
 
