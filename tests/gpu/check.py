@@ -65,6 +65,7 @@ def kill_and_resume(workspace, device, preset, steps):
 
 
 def agrees_with_the_cpu(folder, device, scan, truth=None):
+    """Without a `truth` the model is barely trained, and 16 bits would tip its many near ties."""
     from angioflow.segmenter.model_folder import read_model_folder
     from angioflow.segmenter.request import SegmentationSettings
     from tests.phantoms import dice
@@ -72,7 +73,7 @@ def agrees_with_the_cpu(folder, device, scan, truth=None):
     model = read_model_folder(folder)
     there, here = (
         model.predictor("default", SegmentationSettings(precision=precision), name)(scan).voxels
-        for name, precision in ((device, "fastest"), ("cpu", "float32"))
+        for name, precision in ((device, "fastest" if truth else "float32"), ("cpu", "float32"))
     )
     equal = (there == here).mean()
     require(equal > 0.999, f"{equal:.3%} of its labels equal the CPU's in float32")
