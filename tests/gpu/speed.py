@@ -5,10 +5,8 @@ import os
 import time
 from pathlib import Path
 
-import numpy as np
 import torch
 from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPreprocessor
-from nnunetv2.training.dataloading.nnunet_dataset import nnUNetDatasetBlosc2
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
 from angioflow.imaging.nifti import write_nifti
@@ -40,7 +38,7 @@ def write_head(raw, small):
             write_nifti(raw / f"{folder}/{case}{ending}.nii.gz", volume)
     (raw / "patients.csv").write_text("case,patient\na,one\nb,one\n")
     (raw / "dataset.json").write_text(json.dumps(description_of(["CT"], ARTERY_VEIN, 2)))
-    return scan, labels
+    return scan
 
 
 def ours(workspace, device, steps):
@@ -50,7 +48,7 @@ def ours(workspace, device, steps):
     return Path(result.folder), model_named(Workspace.open(workspace), result.model).training
 
 
-def stock_steps_per_s(results, scan, labels, device, steps):
+def stock_steps_per_s(results, raw, device, steps):
     """With the same plans, on its own file format and with its own count of workers. The time
     covers the first steps too, as ours does."""
     plans, description = (
@@ -61,17 +59,16 @@ def stock_steps_per_s(results, scan, labels, device, steps):
         os.environ["nnUNet_n_proc_DA"] = str(min(12, usable_cores()))  # noqa: SIM112
         cases = scratch / "preprocessed" / DATASET / configuration["data_identifier"]
         cases.mkdir()
-        image, target = scan.voxels[None] / np.float32(300), labels.voxels[None].astype(np.int8)
-        groups = [1, 2, [-1, 0, 1, 2]]
-        about = {
-            "class_locations": DefaultPreprocessor._sample_foreground_locations(target, groups)
-        }
-        chunks = nnUNetDatasetBlosc2.comp_blosc2_params(image.shape, configuration["patch_size"])
-        nnUNetDatasetBlosc2.save_case(
-            image, target, about, str(cases / "a"), blocks=chunks[0], chunks=chunks[1]
-        )
         plans["continue_training"] = False
         trainer = nnUNetTrainer(plans, "3d_fullres", "all", description, device)
+        DefaultPreprocessor(verbose=False).run_case_save(
+            str(cases / "a"),
+            [str(raw / "imagesTr/a_0000.nii.gz")],
+            str(raw / "labelsTr/a.nii.gz"),
+            trainer.plans_manager,
+            trainer.configuration_manager,
+            description,
+        )
         trainer.initialize()
         loaders = trainer.get_dataloaders()
         start_s = time.perf_counter()
@@ -84,12 +81,12 @@ def stock_steps_per_s(results, scan, labels, device, steps):
 
 
 def measure_speed(folder, device, *, small):
-    scan, labels = write_head(folder / "raw", small)
+    scan = write_head(folder / "raw", small)
     import_dataset(folder / "raw", folder / "workspace")
     steps = 2 if small else 80
     results, training = ours(folder / "workspace", device, steps)
     torch.cuda.empty_cache()
-    stock = stock_steps_per_s(results, scan, labels, device, steps)
+    stock = stock_steps_per_s(results, folder / "raw", device, steps)
     predictor = read_model_folder(results).predictor("default", SegmentationSettings(), device.type)
     heads_s = []
     for _ in range(2):
