@@ -3,6 +3,8 @@
 They have no bias, so without a context the U-Net is exactly the one that stock nnU-Net builds.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import nn
@@ -17,8 +19,8 @@ _STAGE = 2
 
 
 def add_context_branch(network: nn.Module) -> None:
-    widths = network.get_submodule("encoder").output_channels
-    width = widths[: _STAGE + 1][-1]  # type: ignore[index]
+    widths = cast(list[int], network.get_submodule("encoder").output_channels)
+    width = widths[: _STAGE + 1][-1]
     first = nn.Conv3d(len(CHANNELS), _HIDDEN, 1, bias=False)
     last = nn.Conv3d(_HIDDEN, width, 1, bias=False)
     network.add_module(BRANCH, nn.Sequential(first, nn.LeakyReLU(), last))
