@@ -5,7 +5,8 @@ import unicodedata
 import pytest
 
 from angioflow.pipelines.settings import Settings
-from angioflow.pod.plan import MAX_BATCHES, in_batches, plan
+from angioflow.pod.fan_out import MAX_BATCHES, in_batches
+from angioflow.pod.plan import plan
 from angioflow.pod.site import Site
 from angioflow.records.errors import BadInputError
 from angioflow.records.runs import Start
@@ -75,7 +76,7 @@ def test_one_upload_is_chosen_by_its_id(site):
 
 @pytest.mark.parametrize("count", [0, 1, 5, 201, 10_000, 100_001])
 def test_batches_are_few_and_lose_nothing(count):
-    batches = in_batches(list(range(count)))
+    batches = in_batches(list(range(count)), least=5)
     assert len(batches) <= MAX_BATCHES
     assert [ticket for batch in batches for ticket in batch] == list(range(count))
 
