@@ -298,6 +298,8 @@ class Route:
             assert "set aside" not in done.output, done.output
             return done
 
+        if "starter" in pods.settings:
+            self._cli(command, "models import starter -o {workspace}")
         total = pod("plan", f"--output={output}", f"--settings={pods.settings}")
         pipeline = WORKFLOWS[pods.pipeline].pipeline
         batches = int(output.read_text())

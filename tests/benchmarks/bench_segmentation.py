@@ -1,7 +1,8 @@
 """The segmenter beside stock nnUNetPredictor, with the same weights and input.
 
-ResEnc L, with random weights, is timed on a crop. A briefly trained `compact` model shows the
-agreement, and is timed on a whole phantom head. The first run makes the heads and trains it.
+ResEnc L, with random weights, is timed on a crop and on a whole phantom head. A briefly trained
+`compact` model shows the agreement.
+The first run makes the heads and trains it.
 """
 
 import json
@@ -16,12 +17,12 @@ from pathlib import Path
 import numpy as np
 
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.head_region import coarse_ct, head_box, head_region
 from angioflow.imaging.nifti import write_nifti
 from angioflow.imaging.volume import Grid, bounding_box
 from angioflow.local.dataset_import import import_dataset
 from angioflow.local.train import train
 from angioflow.networks.device import prepare_device
+from angioflow.networks.weights import read_checkpoint, write_checkpoint
 from angioflow.pipelines.settings import load_settings
 from angioflow.segmenter.predictor import Predictor
 from angioflow.segmenter.request import SegmentationSettings
@@ -113,14 +114,25 @@ def resenc(folder, head):
     def tiles(shape, patch, overlap):
         return prod(len(tile_starts(n, p, overlap)) for n, p in zip(shape, patch, strict=True))
 
-    box = head.cropped(head_box(head_region(coarse_ct(head)), head)).grid.shape
-    passes = 8 * tiles(head.grid.shape, WHOLE_HEAD_PATCH, 0.5), tiles(box, WHOLE_HEAD_PATCH, 0.1)
-    timed_voxels = tiles(crop.grid.shape, TIMED_PATCH, 0.1) * prod(TIMED_PATCH)
-    wall_s, cpu_s = ours_s * passes[1] * prod(WHOLE_HEAD_PATCH) / timed_voxels
-    print(
-        f"ResEnc L, whole head, projected: {passes[0]} passes in stock, {passes[1]} in ours, "
-        f"which take {wall_s:.0f} s ({cpu_s:.0f} CPU-s)"
+    # Stock would take hours on the head, so its time is scaled up by the voxels of its tiles.
+    stock_voxels = tiles(head.grid.shape, WHOLE_HEAD_PATCH, 0.5) * prod(WHOLE_HEAD_PATCH)
+    return (
+        defaults_s[0]
+        * stock_voxels
+        / (tiles(crop.grid.shape, TIMED_PATCH, 0.5) * prod(TIMED_PATCH))
     )
+
+
+def whole_head(folder, image):
+    """The whole command, with random weights that are made to label nothing."""
+    plans = residual_plans(**RESENC_L, patch=WHOLE_HEAD_PATCH, spacing=SPACING_MM)
+    file = write_results(folder / "model", plans, description_of()) / "fold_all/checkpoint_best.pth"
+    checkpoint = read_checkpoint(file)
+    checkpoint["network_weights"]["decoder.seg_layers.4.bias"][0] = 1000
+    write_checkpoint(file, checkpoint)
+    workspace = folder / "workspace"
+    measured([ANGIOFLOW, "models", "import", folder / "model", "--name", "timed", "-o", workspace])
+    return measured([ANGIOFLOW, "segment", image, "--model", "timed", "-o", workspace])
 
 
 def agreement(folder, head, truth):
@@ -143,24 +155,18 @@ def agreement(folder, head, truth):
     )
 
 
-def whole_head(folder, image, workspace):
-    measured([ANGIOFLOW, "models", "import", folder, "--name", "timed", "-o", workspace])
-    run = measured([ANGIOFLOW, "segment", image, "--model", "timed", "-o", workspace])
-    print(
-        f"compact, 512 x 512 x 320, process start to report: {run.wall_s:.1f} s "
-        f"({run.cpu_s:.1f} CPU-s), {run.peak_gb:.2f} GB"
-    )
-
-
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         cache = CACHE / "segmentation"
         os.environ["ANGIOFLOW_HOME"] = str(cache / "home")
         model = Path(measured([sys.executable, "-m", __spec__.name, cache]).output.strip())
         image = cache / "heads/imagesTs/Ts_0000.nii.gz"
-        whole_head(model, image, Path(scratch, "workspace"))
-        head = read_volume(image)
-        resenc(Path(scratch, "resenc"), head)
+        run, head = whole_head(Path(scratch, "whole"), image), read_volume(image)
+        stock_s = resenc(Path(scratch, "resenc"), head)
+        print(
+            f"ResEnc L, whole head, the whole command: {run.wall_s:.0f} s and {run.peak_gb:.1f} GB;"
+            f" stock, projected: {stock_s:.0f} s, {stock_s / run.wall_s:.0f} times as long"
+        )
         agreement(model, head, read_volume(cache / "heads/labelsTs/Ts.nii.gz"))
 
 
