@@ -201,7 +201,7 @@ COMMANDS = [
         "lsa run {lsa_images} {lsa_labels} --methods connected,oof --steps 10 -o {workspace}",
         "local.lsa run([lsa_images], lsa_labels, workspace, "
         "settings(lsa={'methods': ['connected', 'oof']}, training={'steps': 10}))",
-        lambda inputs: sorted([*inputs.lsa_images.iterdir(), *inputs.lsa_labels.iterdir()]),
+        lambda inputs: [*inputs.lsa_images.glob("*.nii.gz"), *inputs.lsa_labels.iterdir()],
     ),
 ]
 BY_NAME = {command.name: command for command in COMMANDS}
