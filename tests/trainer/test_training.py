@@ -24,7 +24,15 @@ from angioflow.records.errors import BadInputError
 from angioflow.store.models import all_models, model_named
 from angioflow.store.workspace import Workspace
 from angioflow.trainer.workers import worker_count
-from tests.nnunet import SIDES, stock_labels, stock_predictor, write_raw_dataset
+from tests.nnunet import (
+    SIDES,
+    description_of,
+    residual_plans,
+    stock_labels,
+    stock_predictor,
+    write_raw_dataset,
+    write_results,
+)
 from tests.phantoms import stored_as
 
 
@@ -182,3 +190,17 @@ def test_workers_hand_batches_over_without_shared_memory(out, monkeypatch, caplo
     trained = train(out, settings(steps=2, context=False, compute={"workers": 1}))
     assert record(out, trained.model).training.steps == 2
     assert "--shm-size" in caplog.text
+
+
+def test_the_paper_preset_gains_a_context_when_it_is_fine_tuned_with_one(out, prepared, tmp_path):
+    plans = residual_plans(spacing=(1.3, 1.3, 1.3))
+    import_model(write_results(tmp_path / "theirs", plans, description_of()), out, name="theirs")
+    trained = train(out, settings(steps=2, fine_tune="theirs", context=True))
+    training = record(out, trained.model).training
+    assert training.preset == "paper"
+    assert "SGD" in training.method
+    assert "place in the head" in training.method
+    (result,), _ = segment(
+        [prepared[0] / "raw/imagesTr/Doe_0_0000.nii.gz"], out, model=trained.model
+    )
+    assert read_volume(Path(result.labels)).voxels.any()
