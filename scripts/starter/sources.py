@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from angioflow.anatomy.naming.artery_graphs import ArteryGraph, read_artery_graphs
 from angioflow.imaging.brain_core import brain_core, in_blocks
-from angioflow.imaging.coarse import dilated, distance_to_mm, largest_component
+from angioflow.imaging.coarse import dilated, largest_component, signed_depth_mm
 from angioflow.imaging.ct import AIR_HU
 from angioflow.imaging.files import read_volume
 from angioflow.imaging.volume import Array, Floats, Grid, Mask, Volume
@@ -60,8 +60,8 @@ def read_sources(data: Path) -> Sources:
     trees_middle_mm, trees_size_mm = _extent_mm(brain.voxels > 0, brain.grid)
     return Sources(
         head_hu=_centred(fine, head.grid.subgrid(fine.shape, [-0.25] * 3, 0.5), middle_mm),
-        cranial_depth_mm=_centred(_depth_mm(cranium, coarse.grid), coarse.grid, middle_mm),
-        skin_depth_mm=_centred(_depth_mm(skin, coarse.grid), coarse.grid, middle_mm),
+        cranial_depth_mm=_centred(signed_depth_mm(cranium, coarse.grid), coarse.grid, middle_mm),
+        skin_depth_mm=_centred(signed_depth_mm(skin, coarse.grid), coarse.grid, middle_mm),
         brain_size_mm=size_mm,
         trees=_centred(trees, arteries.grid, trees_middle_mm),
         trees_size_mm=trees_size_mm,
@@ -72,10 +72,6 @@ def read_sources(data: Path) -> Sources:
 def _extent_mm(mask: Mask, grid: Grid) -> tuple[Floats, Floats]:
     low, high = np.percentile(grid.points_mm(np.argwhere(mask)), (0.02, 99.98), axis=0)
     return (low + high) / 2, high - low
-
-
-def _depth_mm(mask: Mask, grid: Grid) -> Floats:
-    return (distance_to_mm(~mask, grid) - distance_to_mm(mask, grid)).astype(np.float32)
 
 
 def _centred(voxels: Array, grid: Grid, middle_mm: Floats) -> Volume:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nnunetv2.inference.sliding_window_prediction import compute_steps_for_sliding_window
 
 from angioflow.imaging.files import read_volume
-from angioflow.imaging.head_region import coarse_ct, head_mask, head_region
+from angioflow.imaging.head_region import head_mask, head_region
 from angioflow.imaging.volume import Grid, Volume
 from angioflow.networks.plans import NetworkPlan
 from angioflow.networks.preprocess import NetworkInput
@@ -48,7 +48,7 @@ def test_every_voxel_gets_its_own_label_whatever_the_tiling(shape, overlap):
 def test_the_head_region_holds_every_vessel_and_leaves_out_air():
     phantom = simulate(shape=(130, 170, 150), cone=True)
     scan = phantom.frame(phantom.arterial_frame)
-    inside = head_mask(head_region(coarse_ct(scan)), scan).voxels
+    inside = head_mask(head_region(scan), scan).voxels
     assert inside[phantom.labels(phantom.arterial_frame).voxels > 0].all()
     assert inside.mean() < 0.4
 

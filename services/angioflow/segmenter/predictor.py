@@ -12,7 +12,6 @@ import torch
 
 from angioflow.imaging.ct import AIR_HU
 from angioflow.imaging.head_region import (
-    coarse_ct,
     head_box,
     head_mask,
     head_region,
@@ -82,11 +81,11 @@ class Predictor:
         turned = as_trained(scan, self._orientation, self.plan)
         head, decision = None, Decision(self.plan.region_values)
         if (self._settings.skip_air or self._recipe == "paper") and is_hounsfield(turned.voxels):
-            head = head_region(coarse_ct(turned))
+            head = head_region(turned)
         label = partial(self._label, decision, summary if self._takes_context else None)
         if voxel_mm := self.plan.configuration.get(ISOTROPIC_KEY):
             even = _isotropic(turned, voxel_mm)
-            head = head_region(coarse_ct(even)) if head and self._recipe != "paper" else None
+            head = head_region(even) if head and self._recipe != "paper" else None
             labels = resample_labels(label(even, head), turned.grid)
         elif self._recipe == "paper":
             labels = _within_head(turned, head, label)

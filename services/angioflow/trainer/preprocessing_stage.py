@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from angioflow.imaging.head_region import coarse_ct, head_box, head_region
+from angioflow.imaging.head_region import head_box, head_region
 from angioflow.imaging.head_summary import HeadSummary, summarise_head
 from angioflow.imaging.stored import stored_volume
 from angioflow.imaging.volume import Array, Box, Volume, bounding_box
@@ -89,7 +89,7 @@ def _head_crop(scan: Volume, box: Box, vessels: Array) -> Box:
 
     That grid is the one of the mask `vessels`, and it spans `box` of the scan.
     """
-    head, crop = head_box(head_region(coarse_ct(scan)), scan), []
+    head, crop = head_box(head_region(scan), scan), []
     for part, whole, size in zip(head, box, vessels.shape, strict=True):
         ends = np.subtract((part.start, part.stop), whole.start) * size / (whole.stop - whole.start)
         crop.append(slice(max(0, int(np.floor(ends[0]))), min(size, int(np.ceil(ends[1])))))

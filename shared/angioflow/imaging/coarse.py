@@ -63,6 +63,11 @@ def distance_to_mm(mask: Mask, grid: Grid) -> Floats:
     return distance
 
 
+def signed_depth_mm(mask: Mask, grid: Grid) -> Floats:
+    """The distance to the mask's surface: positive inside, and negative outside."""
+    return (distance_to_mm(~mask, grid) - distance_to_mm(mask, grid)).astype(np.float32)
+
+
 def dilated(mask: Mask, grid: Grid, radius_mm: float) -> Mask:
     grown = np.zeros_like(mask)
     box = bounding_box(mask, np.ceil(radius_mm / grid.spacing_zyx_mm))

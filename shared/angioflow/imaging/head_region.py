@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from angioflow.imaging.coarse import binned, components
-from angioflow.imaging.ct import NO_DATA
+from angioflow.imaging.brain_core import in_blocks
+from angioflow.imaging.coarse import components
 from angioflow.imaging.volume import Box, Volume, bounding_box
 
 _BLOCK_MM = 3.0
@@ -13,16 +13,10 @@ _AIR_BELOW_HU = -500
 _MIN_PIECE_SHARE = 0.2
 
 
-def coarse_ct(scan: Volume) -> Volume:
-    hu = scan.voxels
-    if hu.dtype != np.int16:
-        hu = np.clip(hu, NO_DATA + 1, 32767, dtype=np.float32).astype(np.int16)
-    return binned(Volume(hu, scan.grid), _BLOCK_MM)
-
-
-def head_region(coarse: Volume) -> Volume:
+def head_region(scan: Volume) -> Volume:
     """A coarse mask of the head, with a margin of one block. If no head is found, it covers the
     scan."""
+    coarse = in_blocks(scan, _BLOCK_MM)
     tissue = coarse.voxels > _AIR_BELOW_HU
     pieces = components(ndimage.binary_erosion(tissue, border_value=1), 6)
     sizes = np.bincount(pieces.ravel())

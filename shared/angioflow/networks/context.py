@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from angioflow.imaging.coarse import distance_to_mm
+from angioflow.imaging.coarse import signed_depth_mm
 from angioflow.imaging.head_summary import HeadSummary
 from angioflow.imaging.resample import resample
 from angioflow.imaging.volume import Floats, Grid, Volume
@@ -55,5 +55,5 @@ def context_of_patch(
 
 def _depth_mm(brain: Volume) -> Volume:
     """Negative outside."""
-    depth_mm = distance_to_mm(~brain.voxels, brain.grid) - distance_to_mm(brain.voxels, brain.grid)
-    return Volume(depth_mm.clip(-_MAX_DEPTH_MM, _MAX_DEPTH_MM).astype(np.float32), brain.grid)
+    depth_mm = signed_depth_mm(brain.voxels, brain.grid)
+    return Volume(depth_mm.clip(-_MAX_DEPTH_MM, _MAX_DEPTH_MM), brain.grid)
